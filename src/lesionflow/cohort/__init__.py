@@ -1,0 +1,1 @@
+"""Who is in the study: duplicates, groups, splits and shortcut probes."""

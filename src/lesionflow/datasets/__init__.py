@@ -1,0 +1,1 @@
+"""Reading images, outlines, tables and whole datasets."""

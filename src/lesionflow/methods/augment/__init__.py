@@ -1,0 +1,1 @@
+"""Steps that plan extra training samples."""

@@ -1,0 +1,1 @@
+"""Steps that decide each image's region."""

@@ -1,0 +1,1 @@
+"""Steps that scale, project or select features."""

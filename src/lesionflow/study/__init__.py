@@ -1,0 +1,1 @@
+"""What a study is made of: its params, recipes, stored formats and cache."""
