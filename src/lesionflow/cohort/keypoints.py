@@ -12,16 +12,17 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
 
 from lesionflow.arrays import Floats, Grey, Ints
 
-KEYPOINTS = 200  # Enough to leave a few dozen in a crop of a quarter of the area.
+KEYPOINTS = 160  # Enough to leave a few dozen in a crop of a quarter of the area.
 CONTRAST = 0.01  # A quarter of SIFT's default, which finds almost nothing inside a mammogram.
 DIMENSIONS = 32  # k-d trees search faster and better along the leading principal axes.
 AXIS_SAMPLE = 20_000  # Descriptors that fix those axes; more change nothing.
 NEIGHBOURS = 6  # Of each keypoint. Copies beyond this many are linked through one another.
 TREES = 4
-CHECKS = 48  # Descriptors compared per query: a fixed number keeps the search linear.
+CHECKS = 32  # Descriptors compared per query: a fixed number keeps the search linear.
 QUERY_BATCH = 4096
 AGREEING = 3  # Two matches agree by chance too often.
 PROPOSALS = 6  # Per image, which bounds the work when every image carries the same banner.
@@ -76,14 +77,17 @@ def propose(images: Sequence[Keypoints], pool: Executor) -> list[Proposal]:
     points = Keypoints(*(np.concatenate(field) for field in zip(*images, strict=True)))
     neighbours = _nearest(points.descriptor, pool)
     bounds = np.searchsorted(owner, np.arange(len(images) + 1))
-    proposals = []
+    ballots = []
     for image in range(len(images)):
         start, stop = bounds[image : image + 2]
         source = np.repeat(np.arange(start, stop), NEIGHBOURS)
         target = neighbours[start:stop].ravel()
         foreign = (target >= 0) & (owner[target] != image)
-        proposals += _vote(image, points, source[foreign], target[foreign], owner)
-    return proposals
+        if foreign.any():
+            ballots += _vote(image, points, source[foreign], target[foreign], owner)
+    # Each image of a pair may propose the other; the better supported proposal comes last.
+    ballots.sort(key=lambda ballot: ballot[0])
+    return list({(p.first, p.second): p for _, p in ballots}.values())
 
 
 def _nearest(descriptors: NDArray[np.uint8], pool: Executor) -> Ints:
@@ -104,14 +108,17 @@ def _nearest(descriptors: NDArray[np.uint8], pool: Executor) -> Ints:
     return np.concatenate(list(pool.map(search, batches)))
 
 
-def _vote(image: int, points: Keypoints, source: Ints, target: Ints, owner: Ints) -> list[Proposal]:
+def _vote(image: int, points: Keypoints, source: Ints, target: Ints, owner: Ints) -> list[tuple[int, Proposal]]:
+    """Let each match of one image count the matches that fit its transform."""
     flipped = points.mirrored[source] != points.mirrored[target]
     key = 2 * owner[target] + flipped
+    group = np.unique(key, return_inverse=True)[1]
     here = np.where(flipped, points.position[source].conj(), points.position[source])
     heading = np.where(flipped, points.heading[source].conj(), points.heading[source])
     there, turn = points.position[target], points.heading[target] / heading
 
-    a, b = np.nonzero(key[:, None] == key)
+    member = csr_array((np.ones(len(key)), (np.arange(len(key)), group)), (len(key), len(key)))
+    a, b = (member @ member.T).nonzero()
     span = here[b] - here[a]
     # A keypoint's size and direction are rough, so the error grows with distance from it.
     agree = abs(there[b] - there[a] - turn[a] * span) < RADIUS + 0.15 * abs(turn[a] * span)
@@ -124,7 +131,7 @@ def _vote(image: int, points: Keypoints, source: Ints, target: Ints, owner: Ints
     ranked = np.argsort(-votes, kind="stable")
     ranked = ranked[votes[ranked] >= AGREEING]
     leaders = ranked[np.sort(np.unique(key[ranked], return_index=True)[1])][:PROPOSALS]
-    proposals = []
+    ballots = []
     for leader in leaders:
         members = b[a == leader]
         fit, _ = cv2.estimateAffinePartial2D(
@@ -132,7 +139,11 @@ def _vote(image: int, points: Keypoints, source: Ints, target: Ints, owner: Ints
             there[members].view(np.float32).reshape(-1, 2),
             ransacReprojThreshold=RADIUS,
         )
-        if fit is not None:
-            transform = np.vstack([fit, [0, 0, 1]]) * [1, -1 if flipped[leader] else 1, 1]
-            proposals.append(Proposal(image, int(owner[target[leader]]), transform))
-    return proposals
+        if fit is None or not abs(np.linalg.det(fit[:, :2])) > 0:
+            continue
+        transform = np.vstack([fit, [0, 0, 1]]) * [1, -1 if flipped[leader] else 1, 1]
+        other = int(owner[target[leader]])
+        if other < image:
+            transform = np.linalg.inv(transform)
+        ballots.append((len(members), Proposal(min(image, other), max(image, other), transform)))
+    return ballots

@@ -1,38 +1,108 @@
-"""Measure whether two aligned images share their fine texture."""
+"""Measure whether two aligned images share their texture.
+
+Different scans of one organ can share an outline and an overlay, but not their speckle. Texture is
+correlated tile by tile, and the median tile decides, so marks on a minority of tiles neither make
+a match nor break one.
+"""
+
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from lesionflow.arrays import Floats, Grey
-
-FINE, COARSE = 0.8, 2.0
-TILE = 16
-MIN_TILES = 8
+from lesionflow.arrays import Floats, Grey, Mask
 
 
-def agreement(first: Grey, second: Grey, transform: Floats) -> float:
-    scale = np.sqrt(abs(np.linalg.det(transform[:2, :2])))
-    if not 0.25 < scale < 4:
+class Band(NamedTuple):
+    """The detail between two Gaussian blurs, and the side of the tiles compared, in pixels."""
+
+    low: float
+    high: float
+    tile: int
+
+
+SPECKLE = Band(0.8, 2.0, 16)  # Coarse enough to survive JPEG and resampling.
+ANATOMY = Band(2.0, 6.0, 32)  # Outlasts speckle as the probe moves.
+MIN_TILES = 6  # A median of fewer is chance.
+MAX_ZOOM = 4.0  # Beyond this the overlap is too small to judge.
+ROUNDING = 0.02  # Variance that rounding to whole grey levels leaves in a band.
+TRACKING_ERROR = 1.5  # Pixels; about the width of a speckle.
+
+
+def tissue(grey: Grey) -> Mask:
+    """Mark what is neither a flat background nor writing on one."""
+    step, gap = np.ones((3, 3), np.uint8), np.ones((7, 7), np.uint8)
+    flat = (cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, step) <= 1).astype(np.uint8)
+    return np.asarray(cv2.morphologyEx(cv2.dilate(flat, step), cv2.MORPH_CLOSE, gap) == 0)
+
+
+def likeness(first: Grey, second: Grey, transform: Floats, band: Band) -> float:
+    """Correlate the tissue in two images, from 0 to 1.
+
+    The 3 by 3 `transform` takes pixels of `first` to pixels of `second`. The median correlation is
+    lowered by 1 / sqrt(tiles), since a small overlap agrees by chance more easily.
+    """
+    zoom = _zoom(transform)
+    if not 1 / MAX_ZOOM < zoom < MAX_ZOOM:
         return 0.0
-    if scale < 1:
-        first, second, transform, scale = second, first, np.linalg.inv(transform), 1 / scale
-    size = first.shape[::-1]
-    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    a = _band(first, 1.0)
-    b = cv2.warpAffine(_band(second, scale), transform[:2], size, flags=flags)
-    aa, bb, ab = _tiles(a * a), _tiles(b * b), _tiles(a * b)
-    valid = (aa > 0.1) & (bb > 0.1)
+    if zoom < 1:  # Compare at the lower resolution, the only one that both images have.
+        first, second, transform, zoom = second, first, np.linalg.inv(transform), 1 / zoom
+    shared = tissue(first) * _pull(tissue(second).astype(np.float32), transform, first)
+    cover = _tile_means(shared, band.tile)
+    valid = cover > 0.5
     if valid.sum() < MIN_TILES:
         return 0.0
-    return float(np.clip(np.median(ab[valid] / np.sqrt(aa * bb)[valid]), 0, 1))
+
+    def mean(values: Floats) -> Floats:
+        return np.asarray(_tile_means(values * shared, band.tile)[valid] / cover[valid])
+
+    a = _detail(first, band.low, band.high)
+    b = _pull(_detail(second, band.low * zoom, band.high * zoom), transform, first)
+    mean_a, mean_b = mean(a), mean(b)
+    variances = (mean(a * a) - mean_a**2) * (mean(b * b) - mean_b**2)
+    correlation = (mean(a * b) - mean_a * mean_b) / np.sqrt(np.maximum(variances, ROUNDING**2))
+    return float(np.clip(np.median(correlation) - len(correlation) ** -0.5, 0, 1))
 
 
-def _band(grey: Grey, scale: float) -> Floats:
+def refine(first: Grey, second: Grey, transform: Floats) -> Floats:
+    """Improve a rough transform, adding the stretch and shear of tissue under a probe."""
+    zoom = _zoom(transform)
+    if not 1 / MAX_ZOOM < zoom < MAX_ZOOM:
+        return transform
+    shared = tissue(first) * _pull(tissue(second).astype(np.float32), transform, first)
+    step = SPECKLE.tile
+    centres = np.argwhere(shared[step // 2 :: step, step // 2 :: step])[:, ::-1] * step + step // 2
+    if len(centres) < MIN_TILES:
+        return transform
+    # Tracking assumes equal brightness, which the normalised detail has and the pixels may not.
+    a = _detail(first, SPECKLE.low, ANATOMY.high)
+    b = _pull(_detail(second, SPECKLE.low * zoom, ANATOMY.high * zoom), transform, first)
+    a8, b8 = (np.clip(128 + 40 * detail, 0, 255).astype(np.uint8) for detail in (a, b))
+    start = centres.astype(np.float32)
+    end, _, _ = cv2.calcOpticalFlowPyrLK(a8, b8, start, start.copy(), maxLevel=1)
+    fit, _ = cv2.estimateAffine2D(start, end, ransacReprojThreshold=TRACKING_ERROR, maxIters=100)
+    return transform if fit is None else transform @ np.vstack([fit, [0, 0, 1]])
+
+
+def _zoom(transform: Floats) -> float:
+    return float(np.sqrt(abs(np.linalg.det(transform))))
+
+
+def _pull(image: Floats, transform: Floats, onto: Grey) -> Floats:
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    warped = cv2.warpAffine(image, transform[:2], onto.shape[::-1], flags=flags)
+    return np.asarray(warped, np.float32)
+
+
+def _detail(grey: Grey, low: float, high: float) -> Floats:
+    """Band-pass, then level the contrast so that an edge or a caliper weighs as speckle does."""
     image = grey.astype(np.float32)
-    fine = cv2.GaussianBlur(image, (0, 0), FINE * scale)
-    return np.asarray(fine - cv2.GaussianBlur(image, (0, 0), COARSE * scale), np.float32)
+    detail = cv2.GaussianBlur(image, (0, 0), low) - cv2.GaussianBlur(image, (0, 0), high)
+    window = 2 * round(2 * high) + 1
+    energy = cv2.blur(detail * detail, (window, window))
+    return np.asarray(detail / np.sqrt(energy + ROUNDING), np.float32)
 
 
-def _tiles(image: Floats) -> Floats:
-    rows, columns = (max(1, side // TILE) for side in image.shape)
+def _tile_means(image: Floats, tile: int) -> Floats:
+    rows, columns = (max(1, round(side / tile)) for side in image.shape)
     return np.asarray(cv2.resize(image, (columns, rows), interpolation=cv2.INTER_AREA), np.float32)
