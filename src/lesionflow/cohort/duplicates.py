@@ -1,14 +1,15 @@
 """Find images that show the same picture: edited copies and neighbouring video frames.
 
-Keypoints propose pairs with a transform (`keypoints`), and shared speckle confirms them
-(`texture`). Frames further apart in a sweep have lost their common speckle; they pair when
-confirmed pairs link them and their anatomy still agrees.
+An index proposes pairs, each with a transform (`proposals`), and shared speckle confirms them
+(`texture`). Frames of one sweep lose their common speckle as the probe moves, so they pair on
+anatomy, provided that a trace of speckle remains or that confirmed pairs already link them.
 """
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import combinations
 from typing import NamedTuple
 
@@ -17,13 +18,29 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lesionflow.arrays import Floats, Grey
-from lesionflow.cohort.keypoints import Keypoints, Proposal, detect, propose
+from lesionflow.cohort.proposals import (
+    NEIGHBOURS,
+    Keypoints,
+    Proposal,
+    by_keypoints,
+    by_layout,
+    detect,
+)
 from lesionflow.cohort.texture import ANATOMY, SPECKLE, likeness, refine, tissue
 
 THUMBNAIL_PIXELS = 200 * 200  # Speckle is still visible, and SIFT's cost grows with the area.
+# The four limits were chosen on BUSI, DDTI and mini-MIAS. Unrelated scans reach a speckle likeness
+# of about 0.1, and unrelated ultrasound scans an anatomy likeness of about 0.15.
 SAME_SPECKLE = 0.25
-SAME_ANATOMY = 0.1
+TRACE_OF_SPECKLE = 0.07
+SAME_ANATOMY = 0.35
+LINKED_ANATOMY = 0.15  # Low, because a mistake inside a group cannot change the groups.
+MARK_CONTRAST = 70  # Grey levels by which writing outshines its surroundings and speckle seldom.
+REGROUPINGS = 3  # Each joins a crowd of copies to several others, so few are needed.
 SMALL_GROUP = 12  # Checking every pair is quadratic, so larger groups stay merely connected.
+
+Links = dict[int, dict[int, Floats]]
+"""For each image, the transform to every image that it is paired with."""
 
 
 class Signature(NamedTuple):
@@ -52,9 +69,11 @@ def describe(grey: Grey) -> Signature:
     scale = min(1.0, (THUMBNAIL_PIXELS / grey.size) ** 0.5)
     size = [max(1, round(side * scale)) for side in grey.shape[::-1]]
     thumbnail = np.asarray(cv2.resize(grey, size, interpolation=cv2.INTER_AREA), np.uint8)
-    # Writing in the margins would take the strongest keypoints; an opening erases it.
+    # Writing and calipers would take the strongest keypoints; an opening erases them.
     erased = cv2.morphologyEx(thumbnail, cv2.MORPH_OPEN, np.ones((5, 5), np.uint8))
-    keypoints = detect(np.where(tissue(thumbnail), thumbnail, erased))
+    keypoints = detect(
+        np.where(tissue(thumbnail) & (thumbnail - erased < MARK_CONTRAST), thumbnail, erased)
+    )
     return Signature(np.frombuffer(digest.digest(), np.uint8), thumbnail, *keypoints)
 
 
@@ -63,54 +82,80 @@ def find_duplicates(signatures: Sequence[Signature], *, jobs: int) -> list[Pair]
 
     The copies of one picture are connected by pairs, but not every two of them need be a pair.
     """
-
-    def check_speckle(proposal: Proposal) -> tuple[float, Floats]:
-        a, b = signatures[proposal.first].thumbnail, signatures[proposal.second].thumbnail
-        transform = refine(a, b, proposal.transform)
-        return likeness(a, b, transform, SPECKLE), transform
-
-    def check_anatomy(proposal: Proposal) -> float:
-        a, b = signatures[proposal.first].thumbnail, signatures[proposal.second].thumbnail
-        return likeness(a, b, refine(a, b, proposal.transform), ANATOMY)
-
-    keypoints = [Keypoints(s.position, s.heading, s.mirrored, s.descriptor) for s in signatures]
+    keypoints = {
+        image: Keypoints(s.position, s.heading, s.mirrored, s.descriptor)
+        for image, s in enumerate(signatures)
+    }
+    thumbnails = [signature.thumbnail for signature in signatures]
     scores: dict[tuple[int, int], float] = {}
-    links: dict[int, dict[int, Floats]] = defaultdict(dict)
-    with ThreadPoolExecutor(jobs) as pool:
-        proposals = propose(keypoints, pool)
-        checks = pool.map(check_speckle, proposals)
-        for (first, second, _), (score, transform) in zip(proposals, checks, strict=True):
-            if score >= SAME_SPECKLE:
+    links: Links = {image: {} for image in keypoints}
+
+    def confirm(proposals: Iterable[Proposal], *, linked: bool = False) -> int:
+        fresh = [p for p in proposals if (p.first, p.second) not in scores]
+        verdicts = pool.map(partial(_verify, thumbnails, linked=linked), fresh)
+        before = len(scores)
+        for (first, second, _), (score, transform) in zip(fresh, verdicts, strict=True):
+            if score:
                 scores[first, second] = score
                 links[first][second], links[second][first] = transform, np.linalg.inv(transform)
-        implied = list(_implied(links))
-        for (first, second, _), score in zip(
-            implied, pool.map(check_anatomy, implied), strict=True
-        ):
-            if score >= SAME_ANATOMY:
-                scores[first, second] = score
+        return len(scores) - before
+
+    with ThreadPoolExecutor(jobs) as pool:
+        confirm(by_keypoints(keypoints, list(keypoints), pool))
+        confirm(by_layout(thumbnails, pool))
+        # A crowd of close copies fills its members' neighbour lists and hides more distant
+        # copies, so search again with one member standing for each crowd.
+        for _ in range(REGROUPINGS):
+            crowds = [group for group in _groups(links) if len(group) >= NEIGHBOURS - 1]
+            leaders = [max(crowd, key=lambda image: len(links[image])) for crowd in crowds]
+            hidden = set().union(*crowds).difference(leaders)
+            rest = {image: points for image, points in keypoints.items() if image not in hidden}
+            if not confirm(by_keypoints(rest, leaders, pool)):
+                break
+        confirm(_implied(links), linked=True)
     scores.update(dict.fromkeys(_identical(signatures), 1.0))
     return sorted(Pair(first, second, score) for (first, second), score in scores.items())
 
 
-def _implied(links: dict[int, dict[int, Floats]]) -> Iterator[Proposal]:
-    """Propose the unlinked pairs of each small group, chaining the transforms between them."""
+def _verify(
+    thumbnails: Sequence[Grey], proposal: Proposal, *, linked: bool
+) -> tuple[float, Floats]:
+    """Give the likeness that confirms a proposal, or 0, and the refined transform."""
+    first, second = thumbnails[proposal.first], thumbnails[proposal.second]
+    transform = refine(first, second, proposal.transform)
+    speckle = likeness(first, second, transform, SPECKLE)
+    if speckle >= SAME_SPECKLE:
+        return speckle, transform
+    if linked or speckle >= TRACE_OF_SPECKLE:
+        anatomy = likeness(first, second, transform, ANATOMY)
+        if anatomy >= (LINKED_ANATOMY if linked else SAME_ANATOMY):
+            return anatomy, transform
+    return 0.0, transform
+
+
+def _groups(links: Links) -> Iterator[dict[int, Floats]]:
+    """Yield each connected group, with the transform from its first image to every member."""
     seen: set[int] = set()
     for root in links:
         if root in seen:
             continue
-        group = [root]
-        from_root: dict[int, Floats] = {root: np.eye(3)}
-        for image in group:  # Breadth first: the list grows as it is walked.
+        queue = [root]
+        group: dict[int, Floats] = {root: np.eye(3)}
+        for image in queue:  # Breadth first: the list grows as it is walked.
             for other, transform in links[image].items():
-                if other not in from_root:
-                    from_root[other] = transform @ from_root[image]
-                    group.append(other)
+                if other not in group:
+                    group[other] = transform @ group[image]
+                    queue.append(other)
         seen.update(group)
+        yield group
+
+
+def _implied(links: Links) -> Iterator[Proposal]:
+    """Propose every pair in each small group, chaining the transforms between them."""
+    for group in _groups(links):
         if len(group) <= SMALL_GROUP:
             for a, b in combinations(sorted(group), 2):
-                if b not in links[a]:
-                    yield Proposal(a, b, from_root[b] @ np.linalg.inv(from_root[a]))
+                yield Proposal(a, b, group[b] @ np.linalg.inv(group[a]))
 
 
 def _identical(signatures: Sequence[Signature]) -> Iterator[tuple[int, int]]:

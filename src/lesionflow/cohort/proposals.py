@@ -1,11 +1,11 @@
 """Propose which images may show the same picture, and how one maps onto the other.
 
-SIFT keypoints (Lowe, IJCV 60:91, 2004) of all images go into one approximate nearest-neighbour
+SIFT keypoints of all images go into one approximate nearest-neighbour
 index, so the cost per image hardly grows with the cohort. A keypoint has a position, a size, a
 direction and a handedness, so every single match implies a whole transform between two images.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from typing import NamedTuple
 
@@ -15,18 +15,19 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from lesionflow.arrays import Floats, Grey, Ints
+from lesionflow.cohort.neighbours import nearest
 
 KEYPOINTS = 160  # Enough to leave a few dozen in a crop of a quarter of the area.
 CONTRAST = 0.01  # A quarter of SIFT's default, which finds almost nothing inside a mammogram.
-DIMENSIONS = 32  # k-d trees search faster and better along the leading principal axes.
-AXIS_SAMPLE = 20_000  # Descriptors that fix those axes; more change nothing.
-NEIGHBOURS = 6  # Of each keypoint. Copies beyond this many are linked through one another.
-TREES = 4
-CHECKS = 32  # Descriptors compared per query: a fixed number keeps the search linear.
-QUERY_BATCH = 4096
+NEIGHBOURS = 6  # Of each keypoint, itself included; more add chiefly chance matches.
 AGREEING = 3  # Two matches agree by chance too often.
 PROPOSALS = 6  # Per image, which bounds the work when every image carries the same banner.
 RADIUS = 4.0  # Pixels by which tissue may move between frames and still fit the transform.
+DRIFT = 0.15  # A keypoint's size and direction are rough: error per pixel of distance from it.
+TURN_ERROR = 0.35  # Between two matches of one copy: 20 degrees, or a third in size.
+LAYOUT_SIDE = 16  # Cells that resampling cannot disturb, yet enough to tell scans apart.
+LAYOUT_NEIGHBOURS = 3  # The image itself and two more.
+SAME_LAYOUT = 45  # Mean difference in rank; about half the 85 of unrelated ranks of 256 cells.
 
 # SIFT's layout is 4 rows by 4 columns by 8 directions. A mirror reverses rows and directions.
 _MIRROR = np.arange(128).reshape(4, 4, 8)[::-1, :, -np.arange(8)].ravel()
@@ -69,60 +70,69 @@ def detect(grey: Grey) -> Keypoints:
     )
 
 
-def propose(images: Sequence[Keypoints], pool: Executor) -> list[Proposal]:
-    """List the pairs of images in which several matches agree on one transform."""
-    owner = np.repeat(np.arange(len(images)), [len(image.position) for image in images])
-    if len(owner) <= NEIGHBOURS:
+def by_keypoints(
+    images: Mapping[int, Keypoints], queries: Sequence[int], pool: Executor
+) -> list[Proposal]:
+    """Pair each of `queries` with the images in which several matches agree on one transform."""
+    owner = np.repeat(list(images), [len(image.position) for image in images.values()])
+    rows = np.flatnonzero(np.isin(owner, queries))
+    if len(rows) < AGREEING:
         return []
-    points = Keypoints(*(np.concatenate(field) for field in zip(*images, strict=True)))
-    neighbours = _nearest(points.descriptor, pool)
-    bounds = np.searchsorted(owner, np.arange(len(images) + 1))
+    points = Keypoints(*(np.concatenate(field) for field in zip(*images.values(), strict=True)))
+    found = nearest(points.descriptor, rows, NEIGHBOURS, pool)
+    starts = np.flatnonzero(np.diff(owner[rows])) + 1
     ballots = []
-    for image in range(len(images)):
-        start, stop = bounds[image : image + 2]
-        source = np.repeat(np.arange(start, stop), NEIGHBOURS)
-        target = neighbours[start:stop].ravel()
-        foreign = (target >= 0) & (owner[target] != image)
-        if foreign.any():
-            ballots += _vote(image, points, source[foreign], target[foreign], owner)
+    for own, matches in zip(np.split(rows, starts), np.split(found, starts), strict=True):
+        image = int(owner[own[0]])
+        row, column = np.nonzero(owner[matches] != image)
+        ballots += _vote(image, points, own[row], matches[row, column], owner)
     # Each image of a pair may propose the other; the better supported proposal comes last.
     ballots.sort(key=lambda ballot: ballot[0])
     return list({(p.first, p.second): p for _, p in ballots}.values())
 
 
-def _nearest(descriptors: NDArray[np.uint8], pool: Executor) -> Ints:
-    # Square roots make distance the Hellinger kernel (Arandjelović and Zisserman, CVPR 2012).
-    def root(rows: NDArray[np.uint8]) -> Floats:
-        return np.sqrt(rows / np.maximum(rows.sum(axis=1, keepdims=True), 1), dtype=np.float32)
-
-    sample = root(descriptors[:: len(descriptors) // AXIS_SAMPLE + 1])
-    axes = np.linalg.eigh(np.cov(sample.T))[1][:, -DIMENSIONS:].astype(np.float32)
-    batches = [slice(i, i + QUERY_BATCH) for i in range(0, len(descriptors), QUERY_BATCH)]
-    vectors = np.concatenate([root(descriptors[batch]) @ axes for batch in batches])
-    cv2.setRNGSeed(0)  # The trees are random; the generator belongs to this thread.
-    index = cv2.flann.Index(vectors, {"algorithm": 1, "trees": TREES})
-
-    def search(batch: slice) -> Ints:
-        return np.asarray(index.knnSearch(vectors[batch], NEIGHBOURS, params={"checks": CHECKS})[0])
-
-    return np.concatenate(list(pool.map(search, batches)))
+def by_layout(images: Sequence[Grey], pool: Executor) -> list[Proposal]:
+    """Pair images that look alike as a whole. Keypoints miss a copy squeezed into a square."""
+    if len(images) < 2:
+        return []
+    layouts = np.stack([_layout(image) for image in images])
+    found = nearest(layouts, np.arange(len(images)), LAYOUT_NEIGHBOURS, pool)
+    pairs = {(min(a, b), max(a, b)) for a, row in enumerate(found.tolist()) for b in row if a != b}
+    proposals = []
+    for a, b in sorted(pairs):
+        if np.abs(layouts[a].astype(int) - layouts[b]).mean() < SAME_LAYOUT:
+            y, x = np.divide(images[b].shape, images[a].shape)
+            stretch = np.array([[x, 0, (x - 1) / 2], [0, y, (y - 1) / 2], [0, 0, 1]])
+            proposals.append(Proposal(a, b, stretch))
+    return proposals
 
 
-def _vote(image: int, points: Keypoints, source: Ints, target: Ints, owner: Ints) -> list[tuple[int, Proposal]]:
+def _layout(grey: Grey) -> NDArray[np.uint8]:
+    """Rank the cells by how far each outshines its surroundings, which contrast hardly alters."""
+    size = (LAYOUT_SIDE, LAYOUT_SIDE)
+    cells = cv2.resize(grey.astype(np.float32), size, interpolation=cv2.INTER_AREA)
+    relief = (cells - cv2.blur(cells, (3, 3))).ravel()
+    return np.searchsorted(np.sort(relief), relief).astype(np.uint8)
+
+
+def _vote(
+    image: int, points: Keypoints, source: Ints, target: Ints, owner: Ints
+) -> list[tuple[int, Proposal]]:
     """Let each match of one image count the matches that fit its transform."""
     flipped = points.mirrored[source] != points.mirrored[target]
     key = 2 * owner[target] + flipped
-    group = np.unique(key, return_inverse=True)[1]
     here = np.where(flipped, points.position[source].conj(), points.position[source])
     heading = np.where(flipped, points.heading[source].conj(), points.heading[source])
     there, turn = points.position[target], points.heading[target] / heading
 
+    # Every two matches that lead to the same image with the same handedness.
+    group = np.unique(key, return_inverse=True)[1]
     member = csr_array((np.ones(len(key)), (np.arange(len(key)), group)), (len(key), len(key)))
     a, b = (member @ member.T).nonzero()
     span = here[b] - here[a]
     # A keypoint's size and direction are rough, so the error grows with distance from it.
-    agree = abs(there[b] - there[a] - turn[a] * span) < RADIUS + 0.15 * abs(turn[a] * span)
-    agree &= abs(turn[b] / turn[a] - 1) < 0.35
+    agree = abs(there[b] - there[a] - turn[a] * span) < RADIUS + DRIFT * abs(turn[a] * span)
+    agree &= abs(turn[b] / turn[a] - 1) < TURN_ERROR
     # SIFT repeats a point for each strong direction; repeats are no further evidence.
     agree &= (a == b) | ((abs(span) > RADIUS) & (abs(there[b] - there[a]) > RADIUS))
     a, b = a[agree], b[agree]
