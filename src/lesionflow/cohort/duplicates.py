@@ -28,7 +28,7 @@ from lesionflow.cohort.proposals import (
 )
 from lesionflow.cohort.texture import ANATOMY, SPECKLE, likeness, refine, tissue
 
-THUMBNAIL_PIXELS = 200 * 200  # Speckle is still visible, and SIFT's cost grows with the area.
+THUMBNAIL_PIXELS = 200 * 200  # Speckle is still visible, and a comparison takes milliseconds.
 # The four limits were chosen on BUSI, DDTI and mini-MIAS. Unrelated scans reach a speckle likeness
 # of about 0.1, and unrelated ultrasound scans an anatomy likeness of about 0.15.
 SAME_SPECKLE = 0.25

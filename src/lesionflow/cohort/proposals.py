@@ -17,6 +17,7 @@ from scipy.sparse import csr_array
 from lesionflow.arrays import Floats, Grey, Ints
 from lesionflow.cohort.neighbours import nearest
 
+DETECTION_PIXELS = 160 * 160  # SIFT is the main cost, and it grows with the area.
 KEYPOINTS = 160  # Enough to leave a few dozen in a crop of a quarter of the area.
 CONTRAST = 0.01  # A quarter of SIFT's default, which finds almost nothing inside a mammogram.
 NEIGHBOURS = 6  # Of each keypoint, itself included; more add chiefly chance matches.
@@ -53,7 +54,10 @@ class Proposal(NamedTuple):
 def detect(grey: Grey) -> Keypoints:
     """Find keypoints whose descriptors are the same in a mirrored copy."""
     sift = cv2.SIFT.create(KEYPOINTS, contrastThreshold=CONTRAST, enable_precise_upscale=True)
-    points, found = sift.detectAndCompute(grey, None)
+    # Never enlarge, and keep a pixel of the thinnest strip.
+    scale = min(1.0, max((DETECTION_PIXELS / grey.size) ** 0.5, 1 / min(grey.shape)))
+    small = cv2.resize(grey, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+    points, found = sift.detectAndCompute(small, None)
     # SIFT keeps ties, of which a regular pattern has thousands.
     points = points[:KEYPOINTS]
     raw = found[:KEYPOINTS] if points else np.empty((0, 128))
@@ -62,9 +66,10 @@ def detect(grey: Grey) -> Keypoints:
     directions = descriptor.reshape(-1, 16, 8).sum(axis=1, dtype=np.int32)
     mirrored = directions[:, 1:4].sum(axis=1) < directions[:, 5:8].sum(axis=1)
     descriptor[mirrored] = descriptor[mirrored][:, _MIRROR]
+    centre = 0.5 + 0.5j  # Resizing scales about the corner of the first pixel, not its centre.
     return Keypoints(
-        np.array([complex(*p.pt) for p in points], np.complex64),
-        np.array([p.size * np.exp(1j * np.radians(p.angle)) for p in points], np.complex64),
+        np.array([(complex(*p.pt) + centre) / scale - centre for p in points], np.complex64),
+        np.array([p.size / scale * np.exp(1j * np.radians(p.angle)) for p in points], np.complex64),
         mirrored,
         descriptor,
     )
