@@ -1,5 +1,7 @@
 """Names for the kinds of array that cross module boundaries."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -12,3 +14,10 @@ Colour = NDArray[np.uint8]
 Mask = NDArray[np.bool_]
 Floats = NDArray[np.floating]
 Ints = NDArray[np.integer]
+
+Tensor = NDArray[Any]
+State = dict[str, NDArray[Any]]
+"""Named arrays: all that a fitted step knows, and all that the cache stores."""
+
+Spacing = tuple[float, float]
+"""Millimetres between rows, and between columns."""

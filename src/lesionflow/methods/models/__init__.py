@@ -1,1 +1,1 @@
-"""Classifiers, and resampling in feature space."""
+"""Classifiers."""

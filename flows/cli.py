@@ -1,0 +1,303 @@
+"""The command line. Each command imports what it needs, so that the others start quickly."""
+
+import dataclasses
+import os
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from .. import __version__, hardware, progress
+from ..errors import UserError
+from ..study.layout import Layout
+from . import printing
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+_study = Path()
+
+
+def _choose_study(folder: Path | None) -> None:
+    global _study
+    _study = folder or _study
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        printing.show(__version__)
+        raise typer.Exit
+
+
+# -C is accepted before and after the command's name. Other paths stay relative to the shell.
+Folder = Annotated[
+    Path | None, Option("-C", metavar="DIR", callback=_choose_study, help="The study's folder.")
+]
+Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+Table = Annotated[Path | None, Option(help="A CSV, TSV or Excel table of labels.")]
+Sheet = Annotated[str | None, Option(help="The workbook's sheet.")]
+Reader = Annotated[str | None, Option(help="Read this layout, instead of recognising one.")]
+Pattern = Annotated[str | None, Option(help="Path fields, as in '{patient}/{side}/*'.")]
+Columns = Annotated[
+    list[str] | None,
+    Option(
+        metavar="ROLE=NAME",
+        help="The column for file, label, patient, lesion, side, accession, mask, box, circle or "
+        "polygon.",
+    ),
+]
+Joins = Annotated[
+    list[str] | None,
+    Option(metavar="COLUMN=KEY", help="Match a column to a DICOM keyword or a --pattern field."),
+]
+Labels = Annotated[
+    list[str] | None, Option(metavar="TEXT=LABEL", help="What a label means, as in 1=malignant.")
+]
+
+
+def _pairs(flag: str, given: list[str] | None) -> dict[str, str]:
+    for text in given or []:
+        if "=" not in text:
+            raise UserError(f"{flag} needs two parts joined by '=', but got '{text}'.")
+    parts = (text.rpartition("=") for text in given or [])
+    return {key.strip(): value.strip() for key, _, value in parts}
+
+
+def _mappings(column: Columns, join: Joins, label: Labels) -> dict[str, Any]:
+    return {
+        "columns": _pairs("--column", column),
+        "join": _pairs("--join", join),
+        "labels": _pairs("--label", label),
+    }
+
+
+@app.callback()
+def options(
+    folder: Folder = None,
+    version: Annotated[
+        bool, Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Train lesion classifiers, and measure how they do at another hospital.
+
+    Research software, not a medical device.
+    """
+
+
+@app.command()
+def demo(
+    directory: Annotated[Path | None, Argument(metavar="[DIR]")] = None,
+    as_json: Json = False,
+    folder: Folder = None,
+) -> None:
+    """Make a study from two simulated sites, and run it."""
+    from .demo import NOTICE, RECIPES, demo_study
+
+    root = _study / (directory or ("demo" if _study == Path() else ""))
+    _choose_study(demo_study(root).layout.root)
+    run(RECIPES, as_json=as_json)
+    (progress.note if as_json else printing.show)(NOTICE)
+
+
+@app.command()
+def init(
+    directory: Annotated[Path, Argument(metavar="DIR")] = Path(),
+    as_json: Json = False,
+    folder: Folder = None,
+) -> None:
+    """Make a study."""
+    from ..study.creation import create_study
+
+    root = create_study(_study / directory).root
+    if as_json:
+        return printing.show_json({"study": str(root)})
+    printing.show(f"Made the study {root}. Give it data with `lesionflow -C DIR add PATH`.")
+
+
+@app.command()
+def add(
+    path: Path,
+    name: Annotated[str | None, Option(help="The source's name; by default its folder's.")] = None,
+    external: Annotated[bool, Option("--external", help="Score on it; never train.")] = False,
+    table: Table = None,
+    sheet: Sheet = None,
+    column: Columns = None,
+    join: Joins = None,
+    pattern: Pattern = None,
+    label: Labels = None,
+    reader: Reader = None,
+    organ: Annotated[str | None, Option(help="Such as breast or thyroid.")] = None,
+    modality: Annotated[str | None, Option(help="Such as ultrasound or mammography.")] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only make a contact sheet.")] = False,
+    as_json: Json = False,
+    folder: Folder = None,
+) -> None:
+    """Recognise a folder or zip, and record it as a source. It is never written to."""
+    from ..study.api import Study
+
+    settings = _mappings(column, join, label) | {"sheet": sheet, "pattern": pattern}
+    settings |= {"external": external, "reader": reader, "organ": organ, "modality": modality}
+    survey = Study(_study).add(path, name=name, table=table, dry_run=dry_run, **settings)
+    if as_json:
+        return printing.show_json(vars(survey) | {"notices": [n._asdict() for n in survey.notices]})
+    printing.show_survey(survey)
+
+
+@app.command()
+def audit(
+    paths: Annotated[list[Path] | None, Argument(metavar="[PATH]...")] = None,
+    out: Annotated[Path | None, Option(metavar="DIR", help="By default, audit/.")] = None,
+    table: Table = None,
+    sheet: Sheet = None,
+    column: Columns = None,
+    join: Joins = None,
+    pattern: Pattern = None,
+    label: Labels = None,
+    reader: Reader = None,
+    as_json: Json = False,
+    folder: Folder = None,
+) -> None:
+    """Find copies, label conflicts and shortcuts in folders, or in the study's sources."""
+    from ..study.auditing import audit_paths, audit_study
+
+    out = out or _study / "audit"
+    settings = _mappings(column, join, label) | {"sheet": sheet, "pattern": pattern}
+    if paths:
+        findings = audit_paths(paths, out, table, reader=reader, **settings)
+    elif table or reader or any(settings.values()):
+        raise UserError("These options describe a PATH to audit. Give the PATH too.")
+    else:
+        findings = audit_study(Layout.of_study(_study), out)
+    if as_json:
+        return printing.show_json(findings.model_dump() | {"warnings": findings.warnings()})
+    printing.show_findings(findings)
+    printing.show("", f"Pictures: {out / 'audit.html'}")
+
+
+@app.command()
+def run(
+    recipes: Annotated[list[str] | None, Argument(metavar="[RECIPE]...")] = None,
+    sets: Annotated[
+        list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change params.yaml first.")
+    ] = None,
+    device: Annotated[str | None, Option(help="auto, cpu, cuda or mps.")] = None,
+    jobs: Annotated[int | None, Option(min=1, help="Workers; by default one a core.")] = None,
+    as_json: Json = False,
+    folder: Folder = None,
+) -> None:
+    """Rerun what is stale, log it to MLflow, and print the comparison."""
+    from ..cohort.findings import Findings
+    from ..study.storage import read_document
+    from . import running
+
+    chosen = {hardware.DEVICE_VARIABLE: device, hardware.JOBS_VARIABLE: jobs}
+    os.environ.update({variable: str(value) for variable, value in chosen.items() if value})
+    if device:
+        hardware.device()
+    layout = Layout.of_study(_study)
+    outcome = running.run(layout, recipes or [], sets or [])
+    warnings = read_document(layout.merge / "findings.json", Findings).warnings()
+    if as_json:
+        metrics = {own.recipe: own.metrics() for own in outcome.summaries}
+        result = {"ran": outcome.ran, "recipes": metrics, "mlflow_runs": outcome.mlflow_runs}
+        return printing.show_json(result | {"warnings": warnings, "report": str(layout.report)})
+    printing.show("" if outcome.ran else "Nothing was stale.\n")
+    printing.show_comparison(outcome.summaries)
+    printing.show("", *warnings, f"Report: {layout.report}")
+
+
+@app.command()
+def status(as_json: Json = False, folder: Folder = None) -> None:
+    """Say which stages are stale, and why."""
+    from . import running
+
+    params, stale = running.status(Layout.of_study(_study))
+    if as_json:
+        names = {"sources": list(params.sources), "recipes": list(params.recipes)}
+        return printing.show_json({"stale": stale, **names})
+    if not params.sources:
+        return printing.show("The study has no sources yet. Add one with `lesionflow add PATH`.")
+    if not stale:
+        return printing.show("Everything is up to date.")
+    printing.show_table((stage, "; ".join(reasons)) for stage, reasons in stale.items())
+
+
+@app.command()
+def recipes(as_json: Json = False, folder: Folder = None) -> None:
+    """List the built-in recipes."""
+    from ..study.params_file import built_in_recipe
+    from ..study.recipe import built_in_recipes
+
+    found = [
+        {"name": name, "track": built_in_recipe(name).track, "description": description}
+        for name, description in built_in_recipes().items()
+    ]
+    if as_json:
+        return printing.show_json(found)
+    printing.show_table(list(one.values()) for one in found)
+
+
+@app.command()
+def predict(
+    images: Annotated[list[Path], Argument(metavar="IMAGE...", help="Files or folders.")],
+    mask: Annotated[list[Path] | None, Option(help="The lesion's outline, or a folder.")] = None,
+    recipe: Annotated[str | None, Option(help="By default, the study's first.")] = None,
+    model: Annotated[Path | None, Option(help="A bundle's folder; needs no study.")] = None,
+    as_json: Json = False,
+    folder: Folder = None,
+) -> None:
+    """Give each image's probabilities and decision."""
+    from ..inference.predictor import Prediction, load_model
+    from ..inference.requests import gather
+    from ..study.api import Study
+
+    if model and recipe:
+        raise UserError("--model and --recipe both choose the model. Give one.")
+    requests = gather(images, mask or [])
+    outlined = any(request.masks for request in requests)
+    predictor = load_model(model) if model else Study(_study).model(recipe, outlined=outlined)
+    if mask and not predictor.outlined:
+        progress.note(f"'{predictor.name}' is automatic, and does not use the mask.")
+    answers = list(progress.track(predictor.predict_many(requests), len(requests), "Predicting"))
+    found = [answer for answer in answers if isinstance(answer, Prediction)]
+    if as_json and found:
+        printing.show_json([dataclasses.asdict(one) for one in found])
+    elif found:
+        printing.show_predictions(found, predictor)
+    if faults := [str(answer) for answer in answers if isinstance(answer, UserError)]:
+        raise UserError("\n".join(faults))
+
+
+@app.command()
+def ui(
+    mlflow_port: Annotated[int | None, Option(min=1, max=65535, help="Usually 5000.")] = None,
+    prefect_port: Annotated[int | None, Option(min=1, max=65535, help="Usually 4200.")] = None,
+    folder: Folder = None,
+) -> None:
+    """Serve the MLflow and Prefect UIs on this machine, until Ctrl-C."""
+    from .ui import serve_uis
+
+    serve_uis(Layout.of_study(_study), mlflow_port, prefect_port)
+
+
+def main() -> None:
+    from .stage_process import StageCrashed
+
+    # Being asked to end cleans up as Ctrl-C does, even where the shell told us to ignore Ctrl-C.
+    for name in ("SIGINT", "SIGTERM", "SIGHUP"):
+        if hasattr(signal, name) and not (name == "SIGHUP" and signal.getsignal(signal.SIGHUP)):
+            signal.signal(getattr(signal, name), signal.default_int_handler)
+    try:
+        app(prog_name="lesionflow")
+    except (UserError, OSError, StageCrashed) as error:
+        if isinstance(error, UserError) and (path := os.environ.get(progress.ERROR_FILE_VARIABLE)):
+            Path(path).write_text(str(error), "utf-8")
+        else:
+            print(printing.printable(f"Error: {error}"), file=sys.stderr)
+        sys.exit(2 if isinstance(error, UserError) else 1)

@@ -1,0 +1,85 @@
+"""`run` and `status`."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from .. import progress
+from ..errors import UserError
+from ..evaluation.summary import Summary
+from ..study.layout import Layout
+from ..study.locking import locked
+from ..study.params import Params
+from ..study.params_file import ParamsFile
+from ..study.stamps import missing_source, stages_of, write_stamps
+from ..study.storage import read_document
+from .pipeline import Pipeline, waiting
+from .prefect_settings import configure_flow
+from .tracking import sync
+
+DEFAULT_RECIPE = "fusion"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    ran: list[str]
+    summaries: list[Summary]
+    mlflow_runs: dict[str, str]
+
+
+def _settle_params(
+    layout: Layout, recipes: Sequence[str], sets: Sequence[str]
+) -> tuple[Params, list[str]]:
+    """Nothing is written to params.yaml unless all of it is valid."""
+    file = ParamsFile(layout.params)
+    chosen = list(dict.fromkeys(recipes)) or file.recipe_names() or [DEFAULT_RECIPE]
+    for name in chosen:
+        file.include_recipe(name)
+    for assignment in sets:
+        file.set(assignment, chosen)
+    params = file.check()
+    if all(source.external for source in params.sources.values()):
+        raise UserError("The study has no source to train on. Add one with `lesionflow add PATH`.")
+    write_stamps(layout, params)
+    return file.save(), chosen
+
+
+def _stale_in_turn(pipeline: Pipeline, stages: list[str], stale: list[str]) -> Iterator[str]:
+    """Each stale stage, asking DVC again after it has run, as its outputs may be unchanged."""
+    for position, stage in enumerate(stages):
+        if stage in stale:
+            yield stage
+        if stage == "merge":
+            pipeline.extend_ledger()
+        if stage in stale:
+            stale = list(pipeline.stale(stages[position + 1 :]))
+
+
+def run(layout: Layout, recipes: Sequence[str], sets: Sequence[str]) -> Outcome:
+    with locked(layout):
+        params, chosen = _settle_params(layout, recipes, sets)
+        pipeline, stages = Pipeline(layout), stages_of(params, chosen)
+        pipeline.prune(params)
+        pipeline.version_cohort_files()
+        stale, ran = list(pipeline.stale(stages)), []
+        for name in (name for name in params.sources if not (layout.data / name).exists()):
+            if f"ingest@{name}" in stale:  # DVC would delete the ingested images, then fail
+                raise UserError(missing_source(name))
+            progress.note(f"data/{name} is absent, so its images are used as last ingested.")
+        if stale:
+            configure_flow(layout)
+            from .training import run_flow
+
+            pipeline.record("stamp")
+            ran = run_flow(layout, chosen, lambda: _stale_in_turn(pipeline, stages, stale))
+        else:
+            pipeline.extend_ledger()
+        summaries = [read_document(layout.recipe(name).summary, Summary) for name in chosen]
+        return Outcome(ran, summaries, {own.recipe: sync(layout, params, own) for own in summaries})
+
+
+def status(layout: Layout) -> tuple[Params, dict[str, list[str]]]:
+    with locked(layout):
+        params = ParamsFile(layout.params).save()
+        write_stamps(layout, params)
+        stages = stages_of(params) if params.sources else []
+        return params, waiting(stages, Pipeline(layout).stale(stages))

@@ -1,0 +1,39 @@
+"""Bringing MLflow up to date with the results on disk, whoever produced them."""
+
+from .. import __version__, progress
+from ..digests import digest
+from ..errors import UserError
+from ..evaluation.summary import Summary
+from ..reporting import mlflow_store
+from ..study.layout import Layout
+from ..study.params import Params
+from ..study.recipe import RECIPE_STAGES
+from ..study.stamps import read_stamp
+
+
+def sync(layout: Layout, params: Params, summary: Summary) -> str:
+    """The id of the run that holds an up-to-date recipe's result."""
+    code = digest([read_stamp(layout, f"{kind}@{summary.recipe}") for kind in RECIPE_STAGES])
+    key = digest(summary.recipe, summary.data, summary.params, code)
+    mlflow_store.follow_move(layout)
+    if (receipt := mlflow_store.receipt(layout, key)).exists():
+        return receipt.read_text()
+
+    from mlflow.exceptions import MlflowException
+
+    from ..reporting.mlflow_record import log_result
+    from ..study.storage import replace_file
+
+    # Exclusion rules stay behind, as they may list patients.
+    merge = params.merge.model_dump(mode="json", exclude={"exclude"}, exclude_none=True)
+    context = {"code": {"version": __version__, "hash": code}, "merge": merge}
+    try:
+        run = log_result(layout, summary, key, context)
+    except MlflowException as error:
+        raise UserError(
+            f"The results are saved, but MLflow could not log them ({error!s:.300}). "
+            "The next `lesionflow run` logs them."
+        ) from error
+    replace_file(mlflow_store.receipt(layout, key), run.encode())
+    progress.note(f"Logged {summary.recipe} to MLflow.")
+    return run

@@ -1,0 +1,44 @@
+"""The Prefect flow: one task for each stale stage."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from prefect import flow, task
+from prefect.cache_policies import NO_CACHE
+
+from ..study.layout import Layout
+from .stage_process import StageFailed, reproduce
+
+RETRY_DELAYS = [2.0, 10.0]
+
+
+def _is_passing(task: Any, task_run: Any, state: Any) -> bool:
+    fault = state.result(raise_on_failure=False)
+    return isinstance(fault, StageFailed) and fault.passing
+
+
+def run_flow(layout: Layout, recipes: list[str], stale: Callable[[], Iterator[str]]) -> list[str]:
+    """Run the stages that `stale` yields, and return their names.
+
+    Prefect is told only names: a path could identify a patient.
+    """
+
+    @task(
+        task_run_name="{stage}",
+        cache_policy=NO_CACHE,
+        retries=len(RETRY_DELAYS),
+        retry_delay_seconds=RETRY_DELAYS,
+        retry_condition_fn=_is_passing,
+    )
+    def run_stage(stage: str) -> str:
+        reproduce(layout, stage)
+        return stage
+
+    @flow(name="lesionflow-run", persist_result=False)
+    def run_study(recipes: list[str]) -> list[str]:
+        return [run_stage(stage) for stage in stale()]
+
+    try:
+        return run_study(recipes)
+    except StageFailed as failure:
+        raise failure.cause or failure from None

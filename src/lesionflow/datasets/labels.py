@@ -1,0 +1,42 @@
+"""The labels that every source shares, and the ways that people spell them."""
+
+import re
+from collections.abc import Iterable, Mapping
+
+PENDING = "pending"
+SEVERITY = ("normal", "benign", "abnormal", "malignant")
+
+_SPELLINGS = {
+    "normal": ("n", "norm", "normals", "no lesion", "no finding", "healthy"),
+    "benign": ("b", "ben", "benigns", "benign without callback"),
+    "malignant": ("m", "mal", "malign", "malignants", "cancer", "cancers"),
+    PENDING: ("awaiting", "tbd", "tbc", "unproven", "?"),
+}
+_STANDARD = {spelling: label for label, all_of in _SPELLINGS.items() for spelling in all_of}
+
+
+def plain(text: str) -> str:
+    """Lower case, with single spaces between words."""
+    return " ".join(re.split(r"[\s_\-]+", text.casefold())).strip()
+
+
+def standard_label(text: str, own: Mapping[str, str] | None = None) -> str:
+    """The shared name of a label; an unknown one keeps its words. Numbers are never guessed."""
+    word = plain(text)
+    word = next((plain(to) for name, to in (own or {}).items() if plain(name) == word), word)
+    if re.search(r"\b(pending|awaiting|awaited)\b", word):
+        return PENDING
+    return _STANDARD.get(word, word)
+
+
+def worst(labels: Iterable[str]) -> str:
+    """The label of an image with these lesions.
+
+    One lesion of unknown nature leaves the image unknown, unless another is malignant.
+    """
+    distinct = set(labels)
+    if SEVERITY[-1] in distinct:
+        return SEVERITY[-1]
+    if unknown := sorted(distinct - set(SEVERITY)):
+        return " and ".join(filter(None, unknown))
+    return max(distinct, key=SEVERITY.index, default="")

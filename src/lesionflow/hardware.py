@@ -1,0 +1,60 @@
+"""Where work runs. Neither the device nor the number of workers is a param."""
+
+import os
+import shutil
+import sys
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+from lesionflow.errors import UserError, suggest
+
+DEVICE_VARIABLE = "LESIONFLOW_DEVICE"
+JOBS_VARIABLE = "LESIONFLOW_JOBS"
+DEVICES = ("auto", "cpu", "cuda", "mps")
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def jobs() -> int:
+    """The number of workers: the user's choice, or every core that this process may use."""
+    chosen = os.environ.get(JOBS_VARIABLE)
+    if not chosen:
+        return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    if not chosen.isdecimal() or int(chosen) < 1:
+        raise UserError(f"{JOBS_VARIABLE} is '{chosen}'. Set it to a whole number from 1.")
+    return int(chosen)
+
+
+def device() -> str:
+    """'cpu', 'cuda' or 'mps'."""
+    chosen = os.environ.get(DEVICE_VARIABLE) or "auto"
+    if chosen not in DEVICES:
+        raise UserError(f"Unknown device '{chosen}'. {suggest(chosen, DEVICES)}")
+    # Importing torch takes seconds, so it is asked only where a GPU is possible.
+    possible = sys.platform == "darwin" or shutil.which("nvidia-smi")
+    if chosen == "cpu" or (chosen == "auto" and not possible):
+        return "cpu"
+    import torch
+
+    present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
+    if chosen == "auto":
+        return next((name for name, found in present.items() if found), "cpu")
+    if not present[chosen]:
+        raise UserError(f"torch finds no {chosen} device on this machine. Use --device cpu.")
+    return chosen
+
+
+def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """Results in the items' order. Unlike Executor.map, holds only a few of them at a time."""
+    workers = jobs()
+    with ThreadPoolExecutor(workers) as pool:
+        pending: deque[Future[Result]] = deque()
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) > 3 * workers:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()

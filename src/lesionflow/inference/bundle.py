@@ -1,0 +1,71 @@
+"""The bundle: a folder with every fitted step of a model. It holds no code and no pickle."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import safetensors.numpy
+from pydantic import BaseModel
+
+from lesionflow.arrays import Floats, State
+from lesionflow.digests import file_digest
+from lesionflow.errors import UserError
+from lesionflow.evaluation.calibration import OperatingPoint
+from lesionflow.methods.chain import apply_chain
+from lesionflow.methods.data import Batch
+from lesionflow.methods.states import part
+from lesionflow.study.recipe import Recipe
+from lesionflow.study.storage import read_document, write_document
+
+STATE = "state.safetensors"
+
+
+class Card(BaseModel, frozen=True):
+    """bundle.json."""
+
+    name: str
+    recipe: Recipe
+    classes: tuple[str, ...]
+    operating_point: OperatingPoint
+    versions: dict[str, str]
+    training_data: str
+    """A hash of the dev images, regions, labels and folds."""
+    files: dict[str, str] = {}
+    """The hash of each other file."""
+
+
+def asset_path(folder: Path, block: str) -> Path:
+    return folder / f"{block}.onnx"
+
+
+def seal(folder: Path, card: Card) -> None:
+    """Write the card last, with the hashes of the files already there."""
+    files = {path.name: file_digest(path) for path in sorted(folder.iterdir())}
+    write_document(folder / "bundle.json", card.model_copy(update={"files": files}))
+
+
+@dataclass(frozen=True)
+class Bundle:
+    folder: Path
+    card: Card
+    state: State
+
+    @classmethod
+    def read(cls, folder: Path) -> "Bundle":
+        if not (folder / "bundle.json").is_file():
+            raise UserError(f"{folder} has no bundle.json. Give a study's results/<recipe>/bundle.")
+        card = read_document(folder / "bundle.json", Card)
+        present = {path.name: path for path in folder.iterdir() if path.is_file()}
+        for name in {STATE, *card.files}:
+            if name not in present or file_digest(present[name]) != card.files.get(name):
+                raise UserError(f"{folder / name} is missing or altered. Copy the bundle again.")
+        return cls(folder, card, safetensors.numpy.load_file(folder / STATE))
+
+    def asset(self, block: str) -> bytes:
+        path = asset_path(self.folder, block)
+        return path.read_bytes() if path.name in self.card.files else b""
+
+    def probabilities(self, batch: Batch) -> Floats:
+        recipe = self.card.recipe
+        blocks = apply_chain(recipe.select, part(self.state, "select"), batch.blocks)
+        logits = recipe.train.model.scores(part(self.state, "model"), Batch(blocks, batch.views))
+        return self.card.operating_point.probabilities(logits)

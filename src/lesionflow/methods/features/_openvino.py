@@ -1,0 +1,51 @@
+"""Running an ONNX network on the CPU."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import openvino
+
+from lesionflow import hardware
+from lesionflow.arrays import Floats
+
+
+@functools.cache
+def _core() -> Any:
+    return openvino.Core()
+
+
+def precision() -> str:
+    """bf16 where the processor has it; elsewhere emulating it would be slower than f32."""
+    return "bf16" if "BF16" in _core().get_property("CPU", "OPTIMIZATION_CAPABILITIES") else "f32"
+
+
+def embedder(onnx: bytes) -> Callable[[Floats], Floats]:
+    """One image a request and one thread a stream, so no result depends on batch or core count."""
+    jobs = hardware.jobs()
+    network = _core().compile_model(
+        _core().read_model(onnx),
+        "CPU",
+        {
+            "NUM_STREAMS": jobs,
+            "INFERENCE_NUM_THREADS": jobs,
+            "INFERENCE_PRECISION_HINT": precision(),
+            "ENABLE_CPU_PINNING": False,
+        },
+    )
+
+    def embed(images: Floats) -> Floats:
+        features = np.empty((len(images), network.output().shape[1]), np.float32)
+
+        def keep(request: Any, row: int) -> None:
+            features[row] = request.get_output_tensor().data[0]
+
+        queue = openvino.AsyncInferQueue(network, jobs)
+        queue.set_callback(keep)
+        for row, image in enumerate(images):
+            queue.start_async([image[None]], row)
+        queue.wait_all()
+        return features
+
+    return embed

@@ -1,0 +1,1 @@
+"""Steps that rebalance the classes in feature space."""

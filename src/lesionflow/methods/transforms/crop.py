@@ -1,0 +1,31 @@
+"""A window around the region."""
+
+import cv2
+import numpy as np
+from PIL import Image
+from pydantic import Field
+
+from lesionflow.arrays import Tensor
+from lesionflow.methods.data import Scan
+from lesionflow.methods.steps import Transform
+
+
+class Crop(Transform):
+    """The region's bounding box, enlarged, cut at the image's edges and resized to a square."""
+
+    scale: float = Field(1.25, ge=1, le=20, description="Window size over bounding-box size")
+    size: int = Field(128, ge=16, le=2048, description="Pixels a side")
+
+    def apply(self, scan: Scan) -> Tensor:
+        left, top, width, height = cv2.boundingRect(scan.region_or_all().view(np.uint8))
+        across, down = (round(side * (self.scale - 1) / 2) for side in (width, height))
+        window = scan.pixels[
+            max(top - down, 0) : top + height + down,
+            max(left - across, 0) : left + width + across,
+        ]
+        # Pillow filters before it shrinks, so speckle does not alias.
+        resized = Image.fromarray(window).resize((self.size, self.size), Image.Resampling.BICUBIC)
+        return np.asarray(resized)[None]
+
+
+STEP = Crop

@@ -1,0 +1,114 @@
+"""Logging a recipe's result to MLflow, once. No file name or patient id is sent."""
+
+import importlib.util
+import logging
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+os.environ.setdefault("MLFLOW_DISABLE_AGENT_HINT", "1")
+os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
+os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
+
+import mlflow
+import pandas as pd
+from mlflow.entities import Metric, Param
+from mlflow.models import ModelSignature
+from mlflow.types import ColSpec, Schema
+
+from lesionflow import __version__
+from lesionflow.evaluation.summary import ALL, Summary
+from lesionflow.reporting import mlflow_store
+from lesionflow.study.layout import Layout
+
+_KEY = "lesionflow.result"
+
+
+def _flat(tree: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    steps = isinstance(tree, list) and any(isinstance(one, dict) for one in tree)
+    if steps or (isinstance(tree, dict) and tree):
+        for key, value in enumerate(tree) if steps else tree.items():
+            yield from _flat(value, f"{prefix}{key}.")
+    else:
+        yield prefix[:-1], tree
+
+
+def _metrics(summary: Summary) -> list[Metric]:
+    values = [(key.replace(f".{ALL}.", "."), value, 0) for key, value in _flat(summary.metrics())]
+    for fold, own in summary.folds.items():
+        values += [(f"fold.{name}", value, fold) for name, value in own.items()]
+    now = int(pd.Timestamp.now("UTC").timestamp() * 1000)
+    return [Metric(k, v, now, step) for k, v, step in values if isinstance(v, int | float)]
+
+
+def _experiment(client: mlflow.MlflowClient, layout: Layout) -> str:
+    name = mlflow_store.experiment_name()
+    if found := client.get_experiment_by_name(name):
+        if found.lifecycle_stage == "deleted":
+            client.restore_experiment(found.experiment_id)
+        return str(found.experiment_id)
+    folder = None if mlflow_store.configured_uri() else layout.mlflow_artifacts.as_uri()
+    tags = {"mlflow.experimentKind": "custom_model_development"}
+    return client.create_experiment(
+        name, folder, tags | ({"lesionflow.artifacts": folder} if folder else {})
+    )
+
+
+def _log_model(summary: Summary, bundle: Path) -> None:
+    code = importlib.util.find_spec("lesionflow.inference.pyfunc")
+    assert code
+    outputs = [ColSpec("double", f"p_{name}") for name in summary.classes]
+    mask = ColSpec("binary", "mask", required=summary.track == "outlined")
+    model = mlflow.pyfunc.log_model(
+        name=summary.recipe,
+        python_model=code.origin,
+        artifacts={"bundle": str(bundle)},
+        signature=ModelSignature(
+            Schema([ColSpec("binary", "image"), mask]),
+            Schema([ColSpec("string", "predicted"), *outputs]),
+        ),
+        pip_requirements=[f"lesionflow=={__version__}"],
+    )
+    client, run = mlflow.MlflowClient(), mlflow.active_run()
+    assert run
+    if not client.search_registered_models(f"name = '{summary.recipe}'"):
+        client.create_registered_model(summary.recipe)
+    client.create_model_version(
+        summary.recipe, model.model_uri, run.info.run_id, model_id=model.model_id
+    )
+
+
+def log_result(layout: Layout, summary: Summary, key: str, context: dict[str, Any]) -> str:
+    """Return the run that holds this result, making it if there is none.
+
+    A run counts only once it is finished, so one that a crash cut short is replaced.
+    """
+    logging.getLogger("mlflow").setLevel(logging.ERROR)
+    logging.getLogger("alembic").setLevel(logging.ERROR)
+    mlflow.set_tracking_uri(mlflow_store.tracking_uri(layout))
+    client = mlflow.MlflowClient()
+    experiment = _experiment(client, layout)
+    for old in client.search_runs([experiment], f"tags.`{_KEY}` = '{key}'"):
+        if old.info.status == "FINISHED":
+            return str(old.info.run_id)
+        for version in client.search_model_versions(f"run_id = '{old.info.run_id}'"):
+            client.delete_model_version(version.name, version.version)
+        client.delete_run(old.info.run_id)
+
+    tags = {_KEY: key, "recipe": summary.recipe, "track": summary.track}
+    tags |= dict(_flat({"data": summary.data, "code": context["code"]}))
+    run = client.create_run(
+        experiment, tags=tags, run_name=f"{summary.recipe}-{key[:6]}"
+    ).info.run_id
+    params = [Param(k, str(v)) for k, v in _flat(summary.params | {"merge": context["merge"]})]
+    client.log_batch(run, _metrics(summary), params)
+    paths = layout.recipe(summary.recipe)
+    for name in ("roc.png", "confusion.png", "metrics.json"):
+        client.log_artifact(run, str(paths.results / name))
+    predictions = pd.read_csv(paths.results / "predictions.csv", dtype=str, keep_default_na=False)
+    client.log_text(run, predictions.drop(columns="file").to_csv(index=False), "predictions.csv")
+    mlflow.set_experiment(experiment_id=experiment)
+    with mlflow.start_run(run):
+        _log_model(summary, paths.bundle)
+    return str(run)

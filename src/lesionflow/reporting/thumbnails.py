@@ -1,0 +1,31 @@
+"""Small pictures of scans, for pages that stay on this machine."""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from lesionflow.arrays import Grey, Mask
+from lesionflow.reporting.pages import data_uri
+
+_SIDE = 200
+_YELLOW = (0, 220, 255)
+
+
+class Tile(NamedTuple):
+    picture: str
+    name: str
+    label: str
+
+
+def thumbnail(pixels: Grey, outline: Mask | None = None) -> str:
+    size = [max(round(side * _SIDE / max(pixels.shape)), 1) for side in pixels.shape[::-1]]
+    small = cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)
+    if outline is not None:
+        small = cv2.cvtColor(small, cv2.COLOR_GRAY2BGR)
+        region = cv2.resize(outline * np.uint8(255), size, interpolation=cv2.INTER_AREA)
+        edges, _ = cv2.findContours(region, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
+        cv2.drawContours(small, edges, -1, _YELLOW)
+    return data_uri(
+        cv2.imencode(".jpg", small, [cv2.IMWRITE_JPEG_QUALITY, 80])[1].tobytes(), "jpeg"
+    )

@@ -1,0 +1,142 @@
+"""Recognising a folder or zip, and recording it as a source."""
+
+import re
+import unicodedata
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from lesionflow import progress
+from lesionflow.datasets.files import Files
+from lesionflow.datasets.labels import PENDING, SEVERITY
+from lesionflow.datasets.listing import Dataset, Notice
+from lesionflow.datasets.readers import reader_named, recognise
+from lesionflow.datasets.reading import list_source, load_entries
+from lesionflow.datasets.source import Source
+from lesionflow.errors import UserError
+from lesionflow.reporting.contact_sheet import ContactSheet
+from lesionflow.schema import explain
+from lesionflow.study.layout import Layout
+from lesionflow.study.params_file import ParamsFile
+
+
+@dataclass
+class Survey:
+    """What a source holds."""
+
+    name: str
+    title: str
+    external: bool
+    images: int = 0
+    labels: Counter[str] = field(default_factory=Counter)
+    outlined: int = 0
+    patients: int = 0
+    caveats: list[str] = field(default_factory=list)
+    notices: list[Notice] = field(default_factory=list)
+    contact_sheet: str | None = None
+
+
+def default_name(path: Path) -> str:
+    stem = unicodedata.normalize("NFKD", path.resolve().name.removesuffix(".zip"))
+    words = re.findall("[a-z0-9_]+", stem.encode("ascii", "ignore").decode().lower())
+    name = "-".join(words)[:56]
+    return name if name[:1].isalpha() and name != "all" else f"source-{name}".strip("-")
+
+
+def describe_source(
+    path: Path, table: Path | None, options: dict[str, Any]
+) -> tuple[Source, Path | None]:
+    """The source's params, and its table: the given one, or a public one lying beside or above."""
+    with Files(path) as files:
+        options = {key: value for key, value in options.items() if value}
+        try:
+            source = Source(**{"reader": options.get("reader") or recognise(files), **options})
+        except ValidationError as error:
+            raise UserError(explain(error)) from error
+        pattern = reader_named(source.reader).own_table
+        if table is None and pattern and not files.called(pattern):
+            nearby = (one for folder in path.resolve().parents[:2] for one in folder.glob(pattern))
+            table = next(nearby, None)
+    if table is None and (source.columns or source.join or source.sheet):
+        raise UserError("--column, --join and --sheet describe a table. Give it with --table.")
+    return source, table
+
+
+def _survey(name: str, dataset: Dataset, task: list[str], sheet: ContactSheet | None) -> Survey:
+    listing = list_source(dataset)
+    title = reader_named(dataset.source.reader).title
+    survey = Survey(name, title, dataset.source.external, len(listing.entries))
+    survey.caveats, survey.notices = listing.caveats, listing.notices
+    patients = set()
+    for loaded in progress.track(load_entries(listing.entries, dataset.files), survey.images, name):
+        entry = loaded.entry
+        if sheet:
+            sheet.add(loaded, survey.images)
+        if entry.reason:
+            kind, _, detail = entry.reason.partition(": ")
+            survey.notices.append(Notice(kind, entry.file, detail))
+        elif entry.label in (*SEVERITY, *task):
+            survey.labels[entry.label] += 1
+            survey.outlined += loaded.outline is not None
+            patients.add(entry.patient)
+        else:
+            kind = {"": "no label", PENDING: "label pending"}.get(entry.label, "unknown label")
+            survey.notices.append(Notice(kind, entry.file, entry.label * (entry.label != PENDING)))
+        if loaded.outline_fault:
+            survey.notices.append(Notice("outline dropped", entry.file, loaded.outline_fault))
+    survey.patients = len(patients - {""})
+    return survey
+
+
+def _link(link: Path, target: Path) -> None:
+    if link.exists() and link.resolve() == target.resolve():
+        return
+    if link.exists() and not link.is_symlink():
+        raise UserError(f"{link} is in the way. Move it, or choose another name with --name.")
+    link.parent.mkdir(exist_ok=True)
+    link.unlink(missing_ok=True)
+    link.symlink_to(target.resolve(), target_is_directory=target.is_dir())
+
+
+def add_source(
+    layout: Layout,
+    path: Path,
+    *,
+    name: str | None = None,
+    table: Path | None = None,
+    dry_run: bool = False,
+    **options: Any,
+) -> Survey:
+    """Read the whole source once, then link to it. Adding it again replaces its settings."""
+    if layout.root.is_relative_to(path.resolve()):
+        raise UserError(f"The study lies inside {path}. Keep the study and its sources apart.")
+    name, params_file = name or default_name(path), ParamsFile(layout.params)
+    before, link = params_file.check(), layout.data / name
+    if name in before.sources and link.exists() and link.resolve() != path.resolve():
+        raise UserError(f"The source '{name}' is {link.resolve()}. Choose another with --name.")
+    for other in before.sources:
+        if other != name and (layout.data / other).resolve() == path.resolve():
+            raise UserError(f"{path} is already in the study as '{other}'.")
+    if name in before.sources and not link.exists() and not (table or any(options.values())):
+        options = before.sources[name].model_dump(exclude={"table"})  # relinking, as in a clone
+    source, table = describe_source(path, table, options)
+    if table:
+        source = source.model_copy(update={"table": f"data/{name}.table"})
+    params_file.add_source(name, source)
+    params_file.check()
+    sheet = ContactSheet() if dry_run else None
+    with Files(path) as files:
+        survey = _survey(name, Dataset(files, source, table), list(before.merge.task), sheet)
+    if sheet:
+        page = layout.private / "previews" / f"{name}.html"
+        sheet.write(page, name, survey.notices)
+        survey.contact_sheet = str(page)
+        return survey
+    _link(link, path)
+    if table and source.table:
+        _link(layout.root / source.table, table)
+    params_file.save()
+    return survey

@@ -1,0 +1,99 @@
+"""A study, from Python."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from lesionflow.errors import UserError, suggest
+from lesionflow.progress import ERROR_FILE_VARIABLE
+from lesionflow.study.creation import create_study
+from lesionflow.study.layout import Layout
+from lesionflow.study.locking import locked
+from lesionflow.study.params_file import load_params
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from lesionflow.inference.predictor import Predictor
+    from lesionflow.study.adding import Survey
+
+PathLike = str | os.PathLike[str]
+_TEXT_COLUMNS = ("source", "file", "label", "predicted", "patient", "finding")
+
+
+class Study:
+    """What the commands do, with results as values. A mistake raises `UserError`."""
+
+    def __init__(self, root: PathLike = ".") -> None:
+        self.layout = Layout.of_study(Path(root))
+
+    @classmethod
+    def init(cls, root: PathLike) -> Self:
+        return cls(create_study(Path(root)).root)
+
+    def add(self, path: PathLike, *, table: PathLike | None = None, **options: Any) -> "Survey":
+        """Options are `name`, `dry_run`, and the keys of a source in params.yaml."""
+        from lesionflow.study.adding import add_source
+
+        with locked(self.layout):
+            return add_source(
+                self.layout, Path(path), table=Path(table) if table else None, **options
+            )
+
+    def _command(self, *arguments: str) -> Any:
+        """Prefect and MLflow keep one configuration per process, so each run gets its own."""
+        command = [sys.executable, "-m", "lesionflow.flows", "-C", str(self.layout.root)]
+        with tempfile.TemporaryDirectory() as folder:
+            error = Path(folder) / "error"
+            done = subprocess.run(
+                [*command, *arguments, "--json"],
+                stdout=subprocess.PIPE,
+                env=os.environ | {ERROR_FILE_VARIABLE: str(error)},
+            )
+            if error.exists():
+                raise UserError(error.read_text("utf-8"))
+        done.check_returncode()
+        return json.loads(done.stdout)
+
+    def run(self, *recipes: str, set: Mapping[str, Any] | None = None) -> dict[str, Any]:
+        """Rerun what is stale. Returns `ran`, the stages, and `recipes`, their metrics."""
+        sets = [f"--set={key}={json.dumps(value)}" for key, value in (set or {}).items()]
+        outcome: dict[str, Any] = self._command("run", *recipes, *sets)
+        return outcome
+
+    def status(self) -> dict[str, list[str]]:
+        """Each stale stage, with the reasons."""
+        stale: dict[str, list[str]] = self._command("status")["stale"]
+        return stale
+
+    def _table(self, path: Path) -> "pd.DataFrame":
+        import pandas as pd
+
+        if not path.exists():
+            raise UserError(f"{path} does not exist yet. Run the study first.")
+        text = dict.fromkeys(_TEXT_COLUMNS, str)
+        return pd.read_csv(path, dtype=text, keep_default_na=False, na_values=[""])
+
+    def cohort(self) -> "pd.DataFrame":
+        return self._table(self.layout.results / "cohort.csv")
+
+    def predictions(self, recipe: str) -> "pd.DataFrame":
+        return self._table(self.layout.recipe(recipe).results / "predictions.csv")
+
+    def model(self, recipe: str | None = None, *, outlined: bool | None = None) -> "Predictor":
+        """A recipe's last trained model. By default the first recipe's, of the wanted track."""
+        from lesionflow.inference.predictor import load_model
+
+        recipes = load_params(self.layout.params).recipes
+        trained = [name for name in recipes if self.layout.recipe(name).bundle.is_dir()]
+        if not trained:
+            raise UserError("The study has no trained model yet. Run `lesionflow run` first.")
+        if recipe is not None and recipe not in trained:
+            raise UserError(f"No model has been trained as '{recipe}'. {suggest(recipe, trained)}")
+        fitting = [name for name in trained if recipes[name].mask.outlined == outlined]
+        return load_model(self.layout.recipe(recipe or (fitting or trained)[0]).bundle)

@@ -1,0 +1,86 @@
+"""Which code a module really runs: the package's modules that it imports, and library versions."""
+
+import ast
+import functools
+import importlib.metadata
+import importlib.util
+import sys
+from pathlib import Path
+
+from lesionflow.digests import digest
+
+_DISTRIBUTIONS = {
+    "PIL": "pillow",
+    "cv2": "opencv-python-headless",
+    "imblearn": "imbalanced-learn",
+    "ruamel": "ruamel.yaml",
+    "sklearn": "scikit-learn",
+}
+# These carry work out or report on it, and have no say in its result.
+_BYSTANDERS = {"lesionflow.stages._runner", "lesionflow.progress", "lesionflow.hardware"}
+
+
+@functools.cache
+def _folder(package: str) -> Path:
+    spec = importlib.util.find_spec(package)
+    assert spec and spec.origin
+    return Path(spec.origin).parent
+
+
+def source_of(module: str) -> Path | None:
+    # In a checkout, the stages do not lie inside the library's folder.
+    package = "lesionflow.stages" if module.startswith("lesionflow.stages") else "lesionflow"
+    stem = _folder(package).joinpath(*module.removeprefix(package).split("."))
+    return next((p for p in (stem.with_suffix(".py"), stem / "__init__.py") if p.is_file()), None)
+
+
+@functools.cache
+def _read(module: str) -> tuple[str, frozenset[str]]:
+    """A module's hash, and everything that it imports, inside functions too."""
+    path = source_of(module)
+    if path is None:
+        return "", frozenset()
+    text, imported = path.read_text("utf-8"), set()
+    pending: list[ast.AST] = [ast.parse(text)]
+    for node in pending:
+        if isinstance(node, ast.Import):
+            imported |= {alias.name for alias in node.names}
+        elif isinstance(node, ast.ImportFrom):
+            base = module.split(".")[: -node.level] if node.level else []
+            origin = ".".join([*base, *filter(None, [node.module])])
+            imported |= {origin, *(f"{origin}.{alias.name}" for alias in node.names)}
+        else:
+            pending += (one for one in ast.iter_child_nodes(node) if not isinstance(one, ast.expr))
+    return digest(text), frozenset(imported)
+
+
+@functools.cache
+def library_version(name: str) -> str:
+    """Without a local tag such as +cpu, since the device is not a param."""
+    try:
+        return importlib.metadata.version(name).partition("+")[0]
+    except importlib.metadata.PackageNotFoundError:
+        return "absent"
+
+
+def code_of(*modules: str) -> dict[str, str]:
+    """Each module reached, with its hash, and each library reached, with its version."""
+    found: dict[str, str] = {}
+    pending, seen = list(modules), {"lesionflow", *_BYSTANDERS}
+    for module in pending:
+        if module in seen:
+            continue
+        seen.add(module)
+        top = module.partition(".")[0]
+        if top == "lesionflow":
+            content, imported = _read(module)
+            found |= {module: content} if content else {}
+            pending += imported
+        elif top not in sys.stdlib_module_names:
+            name = _DISTRIBUTIONS.get(top, top)
+            found[name] = library_version(name)
+    return dict(sorted(found.items()))
+
+
+def libraries_of(*modules: str) -> dict[str, str]:
+    return {name: own for name, own in code_of(*modules).items() if "lesionflow" not in name}

@@ -1,0 +1,152 @@
+"""Reading and editing params.yaml. An edit keeps the comments, and is checked before it is saved."""
+
+import datetime
+import io
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml.scalarstring import SingleQuotedScalarString
+
+from lesionflow.datasets.source import Source
+from lesionflow.errors import UserError, suggest
+from lesionflow.schema import explain
+from lesionflow.study.params import Params
+from lesionflow.study.recipe import BUILT_IN, RECIPE_STAGES, Recipe, built_in_recipes
+from lesionflow.study.storage import replace_file
+
+_STEP_KEYS = ("mask", "model", "resample")
+_STEP_SECTIONS = ("augment", "transform", "extract", "select")
+
+
+def _parse(text: str | bytes, where: str, *, editable: bool = False) -> Any:
+    """YAML 1.2, as DVC reads it."""
+    try:
+        return YAML(typ="rt" if editable else "safe", pure=True).load(text)
+    except (YAMLError, ValueError, RecursionError) as error:
+        cause = " ".join(str(error).partition("To suppress")[0].split())[:400]
+        raise UserError(f"{where} is not valid YAML: {cause}") from error
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise UserError(f"{path.name} is not UTF-8, which DVC needs. Save it as UTF-8.") from error
+
+
+def _checked(text: str) -> Params:
+    try:
+        return Params.model_validate(_parse(text, "params.yaml"))
+    except ValidationError as error:
+        raise UserError(f"params.yaml: {explain(error)}") from error
+
+
+def load_params(path: Path) -> Params:
+    return _checked(_read(path))
+
+
+def built_in_recipe(name: str) -> Recipe:
+    return Recipe.model_validate(_parse((BUILT_IN / f"{name}.yaml").read_bytes(), name))
+
+
+def _quote_dates(node: Any) -> bool:
+    """DVC cannot hold YAML's dates. Returns whether there were any."""
+    found = False
+    keys = node if isinstance(node, dict) else range(len(node)) if isinstance(node, list) else ()
+    for key in list(keys):
+        if isinstance(node[key], datetime.date):
+            node[key], found = SingleQuotedScalarString(node[key].isoformat()), True
+        else:
+            found |= _quote_dates(node[key])
+    return found
+
+
+class ParamsFile:
+    def __init__(self, path: Path) -> None:
+        self._path, self._text = path, _read(path)
+        self._tree = _parse(self._text, path.name, editable=True)
+        if not isinstance(self._tree, dict):
+            _checked(self._text)
+        self._edited = False
+
+    def _section(self, name: str) -> Any:
+        if not self._tree.get(name):
+            self._tree[name] = {}
+        if not isinstance(self._tree[name], dict):
+            _checked(self._text)
+        return self._tree[name]
+
+    def recipe_names(self) -> list[str]:
+        return [str(name) for name in self._section("recipes")]
+
+    def add_source(self, name: str, source: Source) -> None:
+        self._section("sources")[name] = source.model_dump(mode="json", exclude_defaults=True)
+        self._edited = True
+
+    def include_recipe(self, name: str) -> None:
+        """Write a built-in recipe out in full, unless the study has one of that name."""
+        recipes = self._section("recipes")
+        if name in recipes:
+            return
+        if name not in built_in_recipes():
+            hint = suggest(name, {*self.recipe_names(), *built_in_recipes()})
+            raise UserError(f"There is no recipe '{name}'. {hint}")
+        recipes[name] = built_in_recipe(name).model_dump(mode="json")
+        self._edited = True
+
+    def set(self, assignment: str, recipes: Sequence[str]) -> None:
+        """KEY=VALUE. A key that starts with a recipe's section is set in each of `recipes`."""
+        key, equals, value = assignment.partition("=")
+        if not equals or not key.strip():
+            raise UserError(f"--set needs KEY=VALUE, but got '{assignment}'.")
+        parts = key.strip().split(".")
+        prefixes = [["recipes", name] for name in recipes] if parts[0] in RECIPE_STAGES else [[]]
+        for prefix in prefixes:
+            self._assign([*prefix, *parts], _parse(value, f"The value of {key}"))
+        self._edited = True
+
+    def _assign(self, parts: list[str], value: Any) -> None:
+        node = self._tree
+        for depth, part in enumerate(parts):
+            where = ".".join(parts[:depth])
+            key: str | int = part
+            if isinstance(node, list) and part.isdecimal() and int(part) < len(node):
+                key = int(part)
+            elif not isinstance(node, dict):
+                raise UserError(f"--set {'.'.join(parts)}: {where} is {node!r}, with no '{part}'.")
+            elif (
+                depth == 1 and parts[0] in ("recipes", "sources") and parts[2:] and key not in node
+            ):
+                raise UserError(f"{parts[0]} has no '{part}'. {suggest(part, map(str, node))}")
+            if depth == len(parts) - 1:
+                node[key] = value
+                return
+            child = node[key] if isinstance(node, list) else node.get(key)
+            is_step = part in _STEP_KEYS or (depth and parts[depth - 1] in _STEP_SECTIONS)
+            if child is None or (isinstance(child, str) and is_step):
+                node[key] = {} if child is None else {"method": child}
+            node = node[key]
+
+    def _dumped(self) -> str:
+        yaml, stream = YAML(), io.StringIO()
+        yaml.width = 1000
+        yaml.dump(self._tree, stream)
+        return stream.getvalue()
+
+    def check(self) -> Params:
+        self._edited |= _quote_dates(self._tree)
+        return _checked(self._dumped() if self._edited else self._text)
+
+    def save(self) -> Params:
+        """DVC fails on a missing key, so sections that a recipe leaves out are written in."""
+        params = self.check()
+        for name, recipe in params.recipes.items():
+            written = self._tree["recipes"][name]
+            for stage in (stage for stage in RECIPE_STAGES if stage not in written):
+                written[stage], self._edited = recipe.model_dump(mode="json")[stage], True
+        if self._edited and self._dumped() != self._text:
+            replace_file(self._path, self._dumped().encode())
+        return params

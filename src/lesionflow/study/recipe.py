@@ -1,0 +1,106 @@
+"""A recipe: one section of params for each stage from `mask` to `validate`."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, Field, SerializeAsAny, field_validator, model_validator
+
+from lesionflow.errors import suggest
+from lesionflow.methods import steps
+from lesionflow.schema import Name, Section, listed
+
+RECIPE_STAGES = ("mask", "augment", "transform", "extract", "select", "train", "validate")
+BUILT_IN = Path(__file__).parent / "recipes"
+
+Mask = Annotated[SerializeAsAny[steps.MaskMethod], BeforeValidator(steps.MaskMethod.named)]
+Augment = Annotated[SerializeAsAny[steps.Augmentation], BeforeValidator(steps.Augmentation.named)]
+Transform = Annotated[SerializeAsAny[steps.Transform], BeforeValidator(steps.Transform.named)]
+Extract = Annotated[SerializeAsAny[steps.Extractor], BeforeValidator(steps.Extractor.named)]
+Select = Annotated[SerializeAsAny[steps.Selector], BeforeValidator(steps.Selector.named)]
+Resample = Annotated[SerializeAsAny[steps.Resampler], BeforeValidator(steps.Resampler.named)]
+Model = Annotated[SerializeAsAny[steps.Model], BeforeValidator(steps.Model.named)]
+
+
+class Train(Section):
+    model: Model = Field(description="The classifier")
+    resample: Resample | None = Field(None, description="Rebalances each fold's training rows")
+    sensitivity: float = Field(0.9, gt=0, le=1, description="The threshold reaches this on dev")
+    seed: int = Field(0, ge=0, lt=2**32, description="For resampling and fitting")
+
+    @field_validator("resample", mode="before")
+    @classmethod
+    def _allow_none(cls, given: Any) -> Any:
+        return None if given == "none" else given
+
+
+class Validate(Section):
+    resamples: int = Field(2000, ge=100, le=1_000_000, description="Resamples for an interval")
+    seed: int = Field(0, ge=0, description="For those resamples")
+
+
+class Recipe(Section):
+    """Chains of steps are lists, because DVC does not notice when a mapping is reordered."""
+
+    mask: Mask
+    augment: Annotated[tuple[Augment, ...], BeforeValidator(listed)] = ()
+    transform: dict[Name, Transform] = Field({})
+    extract: dict[Name, Extract] = Field({})
+    select: Annotated[tuple[Select, ...], BeforeValidator(listed)] = ()
+    train: Train
+    validation: Validate = Field(Validate(), alias="validate")
+
+    @model_validator(mode="after")
+    def _steps_fit_together(self) -> Self:
+        for step in (*self.extract.values(), self.train.model):
+            for view in step.views_used():
+                if view not in self.transform:
+                    hint = suggest(view, self.transform)
+                    raise ValueError(f"{step.method} names the unknown view '{view}'. {hint}")
+        takes_pixels = bool(self.train.model.views_used())
+        if not self.extract and not takes_pixels:
+            raise ValueError(f"{self.train.model.method} needs features, but `extract` is empty.")
+        if self.train.resample and takes_pixels:
+            raise ValueError(
+                f"{self.train.resample.method} makes features without pixels, which "
+                f"{self.train.model.method} cannot take. Remove train.resample."
+            )
+        return self
+
+    @property
+    def track(self) -> str:
+        return "outlined" if self.mask.outlined else "automatic"
+
+    def steps_of(self, stage: str) -> Iterator[steps.Step]:
+        """The steps whose code runs in a stage."""
+        if stage == "mask":
+            yield self.mask
+        if stage in ("augment", "transform", "extract"):
+            yield from self.augment
+        if stage == "transform":
+            yield from self.transform.values()
+        if stage == "extract":
+            yield from self.extract.values()
+        if stage in ("select", "validate"):
+            yield from self.select
+        if stage in ("train", "validate"):
+            yield from filter(None, (self.train.model, self.train.resample))
+
+    def modules(self) -> set[str]:
+        return {type(step).__module__ for stage in RECIPE_STAGES for step in self.steps_of(stage)}
+
+    def for_prediction(self) -> "Recipe":
+        """Without what has no say in the model: validation, and where the user keeps files."""
+        sections = self.model_dump_json(exclude={"validation"})
+        for file in (file for step in self.extract.values() for file in step.files()):
+            sections = sections.replace(
+                json.dumps(file, ensure_ascii=False), json.dumps(Path(file).name)
+            )
+        return Recipe.model_validate_json(sections)
+
+
+def built_in_recipes() -> dict[str, str]:
+    """Each name, with the comment that opens its file."""
+    files = sorted(BUILT_IN.glob("*.yaml"))
+    return {file.stem: file.read_text("utf-8").partition("\n")[0].lstrip("# ") for file in files}

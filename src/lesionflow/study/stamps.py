@@ -1,0 +1,124 @@
+"""Stamps: small files that let DVC see changes in installed code and in linked data.
+
+Each stage depends on its stamp, which holds hashes of the code that the stage runs with the
+study's present params, and of any files outside DVC's view that it reads.
+"""
+
+import contextlib
+import json
+from pathlib import Path
+
+from lesionflow.datasets.files import walk
+from lesionflow.datasets.readers import reader_module
+from lesionflow.datasets.source import Source
+from lesionflow.digests import digest, file_digest
+from lesionflow.errors import UserError
+from lesionflow.hardware import in_threads
+from lesionflow.study.code import code_of, source_of
+from lesionflow.study.layout import Layout
+from lesionflow.study.params import Params
+from lesionflow.study.recipe import RECIPE_STAGES
+from lesionflow.study.storage import write_json
+
+Stamp = dict[str, str]
+INGESTED_STAMP = "stamp.json"
+
+
+def _content(path: Path) -> str:
+    try:
+        return file_digest(path)
+    except OSError:
+        return "unreadable"
+
+
+def _status(path: Path) -> tuple[int, ...]:
+    with contextlib.suppress(OSError):
+        found = path.stat()
+        return found.st_size, found.st_mtime_ns, found.st_ctime_ns, found.st_ino
+    return ()
+
+
+def _fingerprint(path: Path, memo: Path) -> str:
+    """A hash of a file's or folder's content. Only files touched since last time are read."""
+    files = dict(walk(path)) if path.is_dir() else {"": path}
+    known = {}
+    with contextlib.suppress(OSError, ValueError):
+        known = json.loads(memo.read_bytes())
+    keys = {name: f"{name}{_status(file)}" for name, file in files.items()}
+    if new := [name for name in files if keys[name] not in known]:
+        contents = in_threads(_content, (files[name] for name in new))
+        known |= {keys[name]: content for name, content in zip(new, contents, strict=True)}
+        write_json(memo, {key: known[key] for key in keys.values()})
+    return digest({name: known[key] for name, key in keys.items()})
+
+
+def _source_stamp(layout: Layout, name: str, source: Source) -> Stamp:
+    data, ingested = layout.data / name, layout.ingest / name / INGESTED_STAMP
+    if not data.exists():
+        # A clone that has pulled the ingested images does not need the raw ones.
+        return json.loads(ingested.read_bytes()) if ingested.exists() else {"data": "absent"}
+    stamp = code_of("lesionflow.stages.ingest", reader_module(source.reader))
+    stamp["data"] = _fingerprint(data, layout.private / "files" / f"{name}.json")
+    return stamp | ({"table": _content(layout.root / source.table)} if source.table else {})
+
+
+def stamp_of(stage: str, layout: Layout, params: Params) -> Stamp:
+    kind, _, name = stage.partition("@")
+    if kind == "ingest":
+        return _source_stamp(layout, name, params.sources[name])
+    steps = list(params.recipes[name].steps_of(kind)) if name else []
+    stamp = code_of(f"lesionflow.stages.{kind}", *(type(step).__module__ for step in steps))
+    for file in (file for step in steps for file in step.files()):
+        if not (layout.root / file).is_file():
+            raise UserError(
+                f"recipes.{name}.{kind} names the file {file}, which does not exist. "
+                "A relative path starts at the study's folder."
+            )
+        memo = layout.private / "files" / f"{digest(file)}.json"
+        stamp[f"file {Path(file).name}"] = _fingerprint(layout.root / file, memo)
+    if kind in ("merge", "report"):
+        pages = source_of("lesionflow.reporting.pages")
+        assert pages
+        own = "audit.html" if kind == "merge" else "report.html"
+        stamp |= {page: _content(pages.parent / "templates" / page) for page in ("base.html", own)}
+    return stamp
+
+
+def stages_of(params: Params, recipes: list[str] | None = None) -> list[str]:
+    """DVC's names for the stages, each after all that it depends on."""
+    chosen = list(params.recipes) if recipes is None else recipes
+    return [
+        *(f"ingest@{name}" for name in params.sources),
+        "merge",
+        *(f"{kind}@{name}" for name in chosen for kind in RECIPE_STAGES),
+        "report",
+    ]
+
+
+def stamp_path(layout: Layout, stage: str) -> Path:
+    return layout.stamps / f"{stage}.json"
+
+
+def read_stamp(layout: Layout, stage: str) -> Stamp:
+    try:
+        stamp: Stamp = json.loads(stamp_path(layout, stage).read_bytes())
+    except (OSError, ValueError):
+        return {}
+    return stamp
+
+
+def write_stamps(layout: Layout, params: Params) -> None:
+    stamps = {stage: stamp_of(stage, layout, params) for stage in stages_of(params)}
+    for stage, stamp in stamps.items():
+        if stamp != read_stamp(layout, stage):
+            write_json(stamp_path(layout, stage), stamp)
+    for path in layout.stamps.glob("*.json"):
+        if path.stem not in stamps:
+            path.unlink()
+
+
+def missing_source(name: str) -> str:
+    return (
+        f"The source '{name}' has to be read, but data/{name} is missing or its link is broken. "
+        f"Link it again with `lesionflow add PATH --name {name}`, or fetch it with `dvc pull`."
+    )

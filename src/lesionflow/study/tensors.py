@@ -1,0 +1,32 @@
+"""Named views and feature blocks on disk: one .npy file each, read without loading it whole."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+import numpy as np
+
+from lesionflow.arrays import Tensor
+
+
+def read_tensors(folder: Path, names: Iterable[str] | None = None) -> dict[str, Tensor]:
+    chosen = sorted(path.stem for path in folder.glob("*.npy")) if names is None else names
+    return {name: np.load(folder / f"{name}.npy", mmap_mode="r") for name in chosen}
+
+
+def write_tensors(folder: Path, tensors: Mapping[str, Tensor]) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, tensor in tensors.items():
+        np.save(folder / f"{name}.npy", tensor)
+
+
+def write_rows(folder: Path, rows: Iterable[Mapping[str, Tensor]], count: int) -> None:
+    """Stack each name's rows into its file, holding one row at a time."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for position, row in enumerate(rows):
+        for name, array in row.items():
+            with (folder / f"{name}.npy").open("ab" if position else "wb") as stream:
+                if not position:
+                    header = np.lib.format.header_data_from_array_1_0(np.ascontiguousarray(array))
+                    header["shape"] = (count, *array.shape)
+                    np.lib.format.write_array_header_1_0(stream, header)
+                stream.write(array.tobytes())
