@@ -74,7 +74,7 @@ class Pipeline:
             repo.commit(stage, force=True)
 
     def version_cohort_files(self) -> None:
-        """Hand the ledger and the overrides to DVC, and refuse to go on without one that it knows."""
+        """Hand the ledger and the overrides to DVC, and stop if one that it knows is missing."""
         from dvc_data.hashfile.hash import file_md5
 
         for path in (self._layout.ledger, self._layout.overrides):

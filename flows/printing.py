@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from ..study.adding import Survey
 
 _EXAMPLES = 5
-_REMEDIES = {"unknown label": "Say what they mean with --label TEXT=benign, for example."}
+_REMEDIES = {"unknown label": "say what they mean with --label TEXT=benign, for example."}
 
 
 def printable(text: str) -> str:
@@ -53,7 +53,7 @@ def show_survey(survey: "Survey") -> None:
     for kind, lines in kinds.items():
         more = len(lines) - _EXAMPLES
         rest = [f"    and {more:,} more; --json lists them all"] if more > 0 else []
-        heading = f"  {kind} ({len(lines):,}). {_REMEDIES.get(kind, '')}".rstrip()
+        heading = f"  {kind} ({len(lines):,}): {_REMEDIES.get(kind, '')}".rstrip()
         show(heading, *lines[:_EXAMPLES], *rest)
     if survey.contact_sheet:
         show(f"Nothing was added. Contact sheet: {survey.contact_sheet}")
@@ -72,7 +72,7 @@ def show_comparison(summaries: Sequence["Summary"]) -> None:
         ("Recipe", "Track", "Scored on", "n", "AUC (95% interval)", "Sensitivity", "Specificity")
     ]
     for own in summaries:
-        for one in sorted(own.shown()[::-1], key=lambda one: one is not own.headline()):
+        for one in reversed(own.shown()):
             title = f"{one.title} *" if one is own.headline() else one.title
             rates = (str(one.metrics[name]).split()[0] for name in ("sensitivity", "specificity"))
             rows.append((own.recipe, own.track, title, one.n, one.metrics["auc"], *rates))

@@ -53,7 +53,7 @@ def serve_uis(layout: Layout, mlflow_port: int | None, prefect_port: int | None)
 
         uri = mlflow_store.tracking_uri(layout)
         if not uri.startswith("http"):
-            mlflow_store.follow_move(layout)
+            mlflow_store.mend(layout)
             port = _free_port(mlflow_port, 5000)
             arguments = ["server", "--backend-store-uri", uri, "--workers", "1"]
             arguments += ["--no-serve-artifacts", "--default-artifact-root"]

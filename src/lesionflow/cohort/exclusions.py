@@ -57,7 +57,7 @@ def exclude_leaked(rows: pd.DataFrame) -> None:
 
 
 def conflicting(rows: pd.DataFrame, copies: Sequence[Link]) -> "pd.Series[bool]":
-    """Copies of one picture whose labels differ. An external label never condemns a training one."""
+    """Copies whose labels differ. An external label never condemns a training image."""
     external = rows["external"].to_numpy()
     picture = components(len(rows), [(a, b) for a, b in copies if external[a] == external[b]])
     usable = rows["finding"].where(rows["reason"] == "")

@@ -62,10 +62,10 @@ def run_probes(
         for clue, among, clues in (
             ("the image sizes", own, own[["file_height", "file_width"]].to_numpy()),
             ("the burned-in marks", own, own[MARKS].to_numpy()),
-            ("the gaps in outlining", own, (own[["outline"]] != "").to_numpy()),
+            ("the missing outlines", own, (own[["outline"]] != "").to_numpy()),
             ("the outlines alone", drawn, shapes(list(drawn["outline"]))),
         ):
             probes += _probe(source, clue, among, clues, "label", positive)
         outlined = (everything[["outline"]] != "").to_numpy()
-        probes += _probe(source, "the gaps in outlining", everything, outlined, "finding", "normal")
+        probes += _probe(source, "the missing outlines", everything, outlined, "finding", "normal")
     return probes

@@ -69,8 +69,8 @@ class _Join:
                     found = [name for name in found if value in self._values(name, role)] or found
             if len(found) > 1:
                 raise UserError(
-                    f"{self.table.name}, row {row.number}: '{self.cell(row, 'file')}' is ambiguous, "
-                    f"as it fits {found[0]} and {found[1]}. Write the file's path in the table."
+                    f"{self.table.name}, row {row.number}: '{self.cell(row, 'file')}' is "
+                    f"ambiguous, as it fits {found[0]} and {found[1]}. Write the file's whole path."
                 )
             for name in found:
                 matches[name].append(row)

@@ -82,8 +82,8 @@ class Dataset:
             return _complete(read_table(data, name, columns, self.source.sheet), columns)
         if self.table or not (found := self.files.called(pattern)):
             raise UserError(
-                f"The dataset's table ({self.table or pattern}) is missing. Put it in or beside the "
-                "folder, or give it with --table."
+                f"The dataset's table ({self.table or pattern}) is missing. Put it in or beside "
+                "the folder, or give it with --table."
             )
         return self.inner_table(found[0], columns, listing)
 

@@ -3,6 +3,7 @@
 import importlib.util
 import logging
 import os
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -43,12 +44,12 @@ def _metrics(summary: Summary) -> list[Metric]:
 
 
 def _experiment(client: mlflow.MlflowClient, layout: Layout) -> str:
-    name = mlflow_store.experiment_name()
+    name = mlflow_store.EXPERIMENT
     if found := client.get_experiment_by_name(name):
         if found.lifecycle_stage == "deleted":
             client.restore_experiment(found.experiment_id)
         return str(found.experiment_id)
-    folder = None if mlflow_store.configured_uri() else layout.mlflow_artifacts.as_uri()
+    folder = None if mlflow_store.CONFIGURED_URI else layout.mlflow_artifacts.as_uri()
     tags = {"mlflow.experimentKind": "custom_model_development"}
     return client.create_experiment(
         name, folder, tags | ({"lesionflow.artifacts": folder} if folder else {})
@@ -109,6 +110,7 @@ def log_result(layout: Layout, summary: Summary, key: str, context: dict[str, An
     predictions = pd.read_csv(paths.results / "predictions.csv", dtype=str, keep_default_na=False)
     client.log_text(run, predictions.drop(columns="file").to_csv(index=False), "predictions.csv")
     mlflow.set_experiment(experiment_id=experiment)
-    with mlflow.start_run(run):
+    # MLflow advises an input example, which would have to be a scan, and resets warning filters.
+    with mlflow.start_run(run), warnings.catch_warnings(record=True):
         _log_model(summary, paths.bundle)
     return str(run)

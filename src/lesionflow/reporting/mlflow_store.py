@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 import sqlite3
 from pathlib import Path
 from urllib.parse import quote
@@ -9,7 +10,9 @@ from urllib.parse import quote
 from lesionflow.digests import digest
 from lesionflow.study.layout import Layout
 
-EXPERIMENT = "lesionflow"
+# Read once, because MLflow writes to these variables itself.
+CONFIGURED_URI = os.environ.get("MLFLOW_TRACKING_URI")
+EXPERIMENT = os.environ.get("MLFLOW_EXPERIMENT_NAME") or "lesionflow"
 _ABSOLUTE_PATHS = {
     "experiments": ("artifact_location",),
     "runs": ("artifact_uri",),
@@ -18,28 +21,21 @@ _ABSOLUTE_PATHS = {
 }
 
 
-def configured_uri() -> str | None:
-    return os.environ.get("MLFLOW_TRACKING_URI") or None
-
-
 def tracking_uri(layout: Layout) -> str:
-    return configured_uri() or f"sqlite:///{quote(layout.mlflow_database.as_posix(), safe='/:')}"
-
-
-def experiment_name() -> str:
-    return os.environ.get("MLFLOW_EXPERIMENT_NAME") or EXPERIMENT
+    return CONFIGURED_URI or f"sqlite:///{quote(layout.mlflow_database.as_posix(), safe='/:')}"
 
 
 def receipt(layout: Layout, key: str) -> Path:
     """A file whose presence says that a result has been logged, which saves asking MLflow."""
-    exists = not configured_uri() and layout.mlflow_database.exists()
-    store = configured_uri() or (layout.mlflow_database.stat().st_ino if exists else None)
-    return layout.private / "logged" / digest(store, experiment_name(), key)
+    return layout.private / "logged" / digest(CONFIGURED_URI, EXPERIMENT, key)
 
 
-def follow_move(layout: Layout) -> None:
-    """MLflow stores absolute artifact paths, which would all dangle once the study has moved."""
-    if configured_uri() or not layout.mlflow_database.exists():
+def mend(layout: Layout) -> None:
+    """Forget what a deleted store held, and repoint a moved study's absolute artifact paths."""
+    if CONFIGURED_URI:
+        return
+    if not layout.mlflow_database.exists():
+        shutil.rmtree(receipt(layout, "").parent, ignore_errors=True)
         return
     here = layout.mlflow_artifacts.as_uri()
     with contextlib.closing(sqlite3.connect(layout.mlflow_database)) as database, database:

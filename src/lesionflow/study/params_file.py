@@ -1,4 +1,4 @@
-"""Reading and editing params.yaml. An edit keeps the comments, and is checked before it is saved."""
+"""Reading and editing params.yaml. Edits keep the comments, and are checked before saving."""
 
 import datetime
 import io

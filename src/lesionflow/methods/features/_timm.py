@@ -35,7 +35,7 @@ class Embedding(nn.Module):
         if not isinstance(maps, torch.Tensor) or maps.ndim != 3:
             return pooled
         patches = maps[:, getattr(self.network, "num_prefix_tokens", 0) :]
-        return torch.cat([pooled, patches.mean(1)], 1)
+        return torch.cat([pooled, patches.mean(1), patches.std(1)], 1)
 
 
 def load(name: str, weights: str | None, size: int) -> Embedding:

@@ -13,8 +13,8 @@ from lesionflow.methods.steps import Extractor, Inputs
 class Backbone(Extractor):
     """A timm network's pooled features of each view, side by side.
 
-    A vision transformer gives its pooled token and the mean of its patch tokens. The network runs
-    on OpenVINO on a CPU, and on torch on a GPU.
+    A vision transformer gives its pooled token, and the mean and spread of its patch tokens. The
+    network runs on OpenVINO on a CPU, and on torch on a GPU.
     """
 
     name: str = Field(description="Any timm model name")

@@ -10,11 +10,6 @@ from lesionflow.methods.states import nest, part
 from lesionflow.methods.steps import Model
 
 
-def _logits(state: State, block: Floats) -> Floats:
-    logits: Floats = scaled(state, block) @ state["weights"].T + state["bias"]
-    return logits
-
-
 class LateFusion(Model):
     """The mean logit of a ridge logistic regression on each standardised block.
 
@@ -23,25 +18,37 @@ class LateFusion(Model):
     drawn there.
     """
 
-    C: float = Field(1.0, gt=0, description="Inverse penalty, shared among a block's features")
+    C: float = Field(2.0, gt=0, description="Inverse penalty, shared among a block's features")
+    clip: float = Field(2.0, gt=0, description="Standard deviations at which a feature is capped")
+
+    def _inputs(self, scaling: State, block: Floats) -> Floats:
+        """Capped, so that a feature which drifts at another hospital cannot outshout the rest."""
+        return np.clip(scaled(scaling, block), -self.clip, self.clip)
+
+    def _vote(self, state: State, block: Floats) -> Floats:
+        logits: Floats = self._inputs(state, block) @ state["weights"].T + state["bias"]
+        return logits
 
     def _fit_block(self, block: Floats, labels: Ints) -> State:
         from sklearn.linear_model import LogisticRegression
 
         scaling = fit_scaling(block)
         model = LogisticRegression(C=self.C / block.shape[1], max_iter=2000)
-        model.fit(scaled(scaling, block), labels)
+        inputs = self._inputs(scaling, block)
+        model.fit(inputs, labels)
         weights, bias = model.coef_, model.intercept_
         if len(weights) == 1:
             weights, bias = np.vstack([-weights, weights]) / 2, np.hstack([-bias, bias]) / 2
-        return {**scaling, "weights": weights, "bias": bias}
+        # Each vote gets unit spread, or the family that best separates the training rows would win.
+        spread = (inputs @ weights.T).std() or 1
+        return {**scaling, "weights": weights / spread, "bias": bias / spread}
 
     def fit(self, training: Training, seed: int) -> State:
         blocks = training.batch.blocks
         return nest({name: self._fit_block(blocks[name], training.labels) for name in blocks})
 
     def scores(self, state: State, batch: Batch) -> Floats:
-        votes = [_logits(part(state, name), batch.blocks[name]) for name in sorted(batch.blocks)]
+        votes = [self._vote(part(state, name), batch.blocks[name]) for name in sorted(batch.blocks)]
         mean: Floats = np.mean(votes, axis=0)
         return mean
 

@@ -1,8 +1,5 @@
 format: 1
 
-# `lesionflow add` writes each source here.
-sources: {}
-
 merge:
   task: benign-malignant
   splits:
@@ -13,5 +10,7 @@ merge:
 report:
   title: Lesion classification study
 
-# `lesionflow run NAME` writes a built-in recipe here. Copy and rename one to make your own.
+# `lesionflow add PATH` writes a source here, and `lesionflow run NAME` a built-in recipe.
+# To make a recipe of your own, copy one and rename it.
+sources: {}
 recipes: {}
