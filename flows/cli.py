@@ -1,6 +1,5 @@
 """The command line. Each command imports what it needs, so that the others start quickly."""
 
-import dataclasses
 import os
 import signal
 import sys
@@ -267,7 +266,7 @@ def predict(
     answers = list(progress.track(predictor.predict_many(requests), len(requests), "Predicting"))
     found = [answer for answer in answers if isinstance(answer, Prediction)]
     if as_json and found:
-        printing.show_json([dataclasses.asdict(one) for one in found])
+        printing.show_json([{k: v for k, v in vars(one).items() if v is not None} for one in found])
     elif found:
         printing.show_predictions(found, predictor)
     if faults := [str(answer) for answer in answers if isinstance(answer, UserError)]:

@@ -1,8 +1,13 @@
 """Decide each eligible image's region."""
 
+from typing import Any
+
+import numpy as np
+
 from .. import hardware, progress
 from ..arrays import Mask
 from ..digests import digest
+from ..evaluation.metrics import dice
 from ..study.frames import read_frame, write_frame
 from ..study.layout import RecipePaths
 from ..study.packs import Packs, PackWriter
@@ -12,22 +17,26 @@ from ._runner import run_recipe_stage
 
 
 def mask(paths: RecipePaths, recipe: Recipe) -> None:
-    cases = read_frame(paths.merge / "cases.parquet").query("in_task")
+    cases, method = read_frame(paths.merge / "cases.parquet").query("in_task"), recipe.mask
+    packs = Packs(source_packs(paths))
+
+    def find(case: Any) -> tuple[Mask | None, float]:
+        region = method.find(scan_of(packs, case.image, "", case.row_mm, case.column_mm))
+        return region, dice(region, packs[case.outline]) if case.outline else np.nan
+
     with PackWriter(paths.mask / "regions.npz") as regions:
-        if recipe.mask.outlined:
-            cases = cases[cases["outline"] != ""].assign(region=cases["outline"])
-        else:
-            packs, keys = Packs(source_packs(paths)), []
-
-            def find(row: tuple[str, float, float]) -> Mask | None:
-                return recipe.mask.find(scan_of(packs, row[0], "", row[1], row[2]))
-
-            rows = cases[["image", "row_mm", "column_mm"]].itertuples(index=False, name=None)
-            for region in progress.track(hardware.in_threads(find, rows), len(cases), "Regions"):
+        if method.outlined:
+            cases = cases.assign(region=cases["outline"]).query("region != ''")
+        elif method.detects:
+            found, keys, overlaps = hardware.in_threads(find, cases.itertuples()), [], []
+            for region, overlap in progress.track(found, len(cases), "Finding lesions"):
                 keys.append("" if region is None else digest(region))
+                overlaps.append(overlap)
                 if region is not None:
                     regions.add(keys[-1], region)
-            cases = cases.assign(region=keys)
+            cases = cases.assign(region=keys, dice=overlaps, detected=np.array(keys) != "")
+        else:
+            cases = cases.assign(region="")
     write_frame(paths.mask / "cases.parquet", cases.drop(columns=["outline", "in_task"]))
 
 

@@ -35,7 +35,7 @@ def _predictions(paths: RecipePaths, bundle: Bundle, labelled: pd.DataFrame) -> 
         decisions[~dev] = bundle.card.operating_point.decide(probabilities[~dev])
     shares = {f"p_{name}": probabilities[:, position] for position, name in enumerate(classes)}
     rows = rows.assign(predicted=np.array(classes)[decisions], **shares)
-    return rows[[*_COLUMNS, *shares, "case_id", "fold"]]
+    return rows[[*_COLUMNS, *shares, "case_id", "fold", *rows.filter(["dice", "detected"])]]
 
 
 def validate(paths: RecipePaths, recipe: Recipe) -> None:

@@ -11,3 +11,18 @@ def real_data():
     if not folder:
         pytest.skip("set LESIONFLOW_TEST_DATA to the folder of public datasets")
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def shared_cache(tmp_path_factory):
+    """One side cache for many studies, so that each backbone is exported once."""
+    return tmp_path_factory.mktemp("cache")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _no_outside_stores():
+    """A developer's own servers must not receive the tests' runs."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("MLFLOW_TRACKING_URI", "MLFLOW_EXPERIMENT_NAME", "PREFECT_API_URL"):
+            patch.delenv(name, raising=False)
+        yield

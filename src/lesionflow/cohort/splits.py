@@ -21,7 +21,8 @@ _SIDES = dict.fromkeys(
 
 def _groups(rows: pd.DataFrame) -> list[Group]:
     """Training groups with a usable image. Excluded images still lend their keys."""
-    keys, usable = defaultdict(set), defaultdict(list)
+    keys: dict[object, set[str]] = defaultdict(set)
+    usable = defaultdict(list)
     for row in rows[~rows["external"]].itertuples():
         keys[row.group] |= {digest("file", row.source, row.file)[:16], str(row.image)[:16]} - {""}
         if row.patient:
@@ -73,7 +74,7 @@ def _dictated_sides(usable: pd.DataFrame, settings: Splits) -> dict[str, set[str
 
 
 def _dictated_folds(dev: pd.DataFrame, settings: Splits) -> dict[str, set[str]]:
-    folds = defaultdict(set)
+    folds: dict[str, set[str]] = defaultdict(set)
     if settings.fold_column:
         values = column_of(dev, settings.fold_column, "merge.splits.fold_column")
         names = sorted(set(values) - {""}, key=lambda name: (len(name), name))

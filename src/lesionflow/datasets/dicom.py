@@ -7,8 +7,9 @@ from typing import IO
 
 import numpy as np
 import pydicom
-from pydicom import pixels as dicom_pixels
 from pydicom.dataset import Dataset
+from pydicom.pixels import processing
+from pydicom.pixels.utils import pixel_array
 from pydicom.uid import ImplicitVRLittleEndian
 
 from lesionflow.arrays import Grey, Spacing, Tensor
@@ -20,7 +21,7 @@ warnings.filterwarnings("ignore", module="pydicom")  # real headers break the st
 
 
 def _read(stream: IO[bytes], *, pixels: bool) -> Dataset:
-    dataset = pydicom.dcmread(stream, force=True, stop_before_pixels=not pixels)  # type: ignore[arg-type]
+    dataset = pydicom.dcmread(stream, force=True, stop_before_pixels=not pixels)
     if "TransferSyntaxUID" not in dataset.file_meta:
         dataset.file_meta.TransferSyntaxUID = ImplicitVRLittleEndian
     return dataset
@@ -52,15 +53,15 @@ def _frame(dataset: Dataset) -> int:
 
 
 def _windowed(values: Tensor, dataset: Dataset) -> Grey:
-    values = dicom_pixels.apply_modality_lut(values, dataset)
+    values = processing.apply_modality_lut(values, dataset)
     if dataset.get("VOILUTSequence"):
         bits = dataset.VOILUTSequence[0].LUTDescriptor[2]
-        return stretch(dicom_pixels.apply_voi(np.rint(values).astype(int), dataset), 0, 2**bits - 1)
+        return stretch(processing.apply_voi(np.rint(values).astype(int), dataset), 0, 2**bits - 1)
     if dataset.get("WindowWidth") and dataset.get("WindowCenter") is not None:
         # The window's output range depends on the header; the extremes reveal it.
         with np.errstate(over="ignore"):
-            black, white = dicom_pixels.apply_windowing(np.array([-1e9, 1e9]), dataset)
-        return stretch(dicom_pixels.apply_windowing(values, dataset), black, white)
+            black, white = processing.apply_windowing(np.array([-1e9, 1e9]), dataset)
+        return stretch(processing.apply_windowing(values, dataset), black, white)
     whole = values.astype(int)
     return stretch(values, *full_range(whole if (whole == values).all() else values))
 
@@ -91,7 +92,7 @@ def _tissue_regions(dataset: Dataset) -> list[Dataset]:
 
 
 def _spacing(dataset: Dataset, regions: list[Dataset]) -> Spacing | None:
-    found = {
+    found: set[Spacing] = {
         (10 * abs(region.get("PhysicalDeltaY") or 0), 10 * abs(region.get("PhysicalDeltaX") or 0))
         for region in regions
         if region.get("PhysicalUnitsXDirection") == _CENTIMETRES
@@ -108,9 +109,9 @@ def decode(data: bytes) -> Picture:
     if "PixelData" not in dataset:
         raise UserError("a DICOM file without an image, such as a report, or one that is cut short")
     check_size(dataset.Rows, dataset.Columns)
-    stored = dicom_pixels.pixel_array(dataset, index=_frame(dataset))
+    stored = pixel_array(dataset, index=_frame(dataset))
     if dataset.PhotometricInterpretation == "PALETTE COLOR":
-        stored = dicom_pixels.apply_color_lut(stored, dataset)[..., :3]
+        stored = processing.apply_color_lut(stored, dataset)[..., :3]
     if stored.ndim == 2:
         pixels = _monochrome(stored, dataset)
     else:

@@ -31,6 +31,10 @@ def _is_clutter(part: str) -> bool:
     return part.lower() in _CLUTTER or (part.startswith((".", "~$")) and part != "..")
 
 
+def _open_file(path: Path) -> IO[bytes]:
+    return path.open("rb")
+
+
 def has_dicom_magic(head: bytes) -> bool:
     return head[128:132] == b"DICM"
 
@@ -71,10 +75,10 @@ class Files:
             if path.is_dir():
                 for name, file in walk(path):
                     size = file.stat().st_size if file.exists() else 0
-                    self._files[name] = size, partial(file.open, "rb")
+                    self._files[name] = size, partial(_open_file, file)
                 self._open_inner_zips(list(self._files), 1)
             else:
-                self._add_zip(path.resolve().name, "", partial(path.open, "rb"), 1)
+                self._add_zip(path.resolve().name, "", partial(_open_file, path), 1)
             self._closing = self._closing.pop_all()
         self.names = sorted(self._files)
         self.images = [name for name in self.names if self._is_image(name)]

@@ -1,5 +1,6 @@
 """From the bytes of an image file to upright 8-bit pixels."""
 
+import atexit
 import io
 import queue
 import warnings
@@ -17,7 +18,13 @@ Decoder = Callable[[bytes], Picture]
 
 _FORMATS = ("PNG", "JPEG", "BMP", "TIFF", "PPM")
 _idle_workers: "queue.SimpleQueue[Any]" = queue.SimpleQueue()
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # check_size refuses
+warnings.filterwarnings("ignore", module="PIL")  # about odd metadata, or sizes that we refuse
+
+
+@atexit.register
+def _stop_workers() -> None:
+    while not _idle_workers.empty():
+        _idle_workers.get().shutdown()
 
 
 def is_dicom(data: bytes) -> bool:

@@ -6,7 +6,7 @@ from pathlib import Path
 from lesionflow.datasets import naming
 from lesionflow.datasets.columns import Roles, is_empty, outlines_in, read_users_table
 from lesionflow.datasets.facts import Facts, side_of
-from lesionflow.datasets.labels import PENDING, standard_label, worst
+from lesionflow.datasets.labels import PENDING, plain, standard_label, worst
 from lesionflow.datasets.listing import Dataset, Entry, Listing, Notice
 from lesionflow.datasets.outlines import MaskFile
 from lesionflow.datasets.tables import Row, Table
@@ -24,6 +24,7 @@ class _Join:
         self.table, self.roles = read_users_table(path, dataset.source)
         self.files = naming.Finder(dataset.files.images)
         self.by_file = "file" in self.roles and not self.source.join
+        self.sideless: set[str] = set()
 
     def cell(self, row: Row, role: str) -> str:
         text = row.cells.get(self.roles.get(role, ""), "")
@@ -32,10 +33,19 @@ class _Join:
     def label(self, row: Row) -> str:
         return standard_label(self.cell(row, "label"), self.source.labels) or PENDING
 
+    def _side(self, row: Row, text: str) -> str:
+        """Empty for a row that holds for both sides."""
+        if not (side_of(text) or is_empty(text) or plain(text) in ("b", "both", "bilateral")):
+            raise UserError(
+                f"{self.table.name}, row {row.number}: '{text}' is not a side. "
+                "Write left, right, L, R or both."
+            )
+        return side_of(text)
+
     def _values(self, name: str, key: str) -> set[str]:
         """What an image offers for a key. An id that no header gives may be any path part."""
         if key in _SIDE_KEYS:
-            return {side_of(self.facts[name].get(key, ""))} - {""}
+            return {self.facts[name]["side"]} - {""}
         if key not in ("patient", "accession") or (self.source.pattern and self.facts[name][key]):
             return {self.facts[name].get(key, "")} - {""}
         return {self.facts[name][key], *naming.folders(name), naming.stem(name)} - {""}
@@ -58,6 +68,8 @@ class _Join:
         roles = [role for role in ("patient", "accession", "side") if role in self.roles]
         if "patient" in roles and not any(self.facts[name]["accession"] for name in names):
             roles = [role for role in roles if role != "accession"]
+        if not any(self.facts[name]["side"] for name in names):
+            roles = [role for role in roles if role != "side"]
         return keys or {self.roles[role]: role for role in roles}
 
     def _match_files(self, names: list[str]) -> Matches:
@@ -82,16 +94,16 @@ class _Join:
 
         def wanted(row: Row, column: str) -> str:
             text = row.cells.get(column, "")
-            if keys[column].endswith("Date"):
-                return text[:10].replace("-", "")
-            return side_of(text) if keys[column] in _SIDE_KEYS else text
+            if keys[column] in _SIDE_KEYS:
+                return self._side(row, text)
+            return text[:10].replace("-", "") if keys[column].endswith("Date") else text
 
         def fits(row: Row, name: str, column: str) -> bool:
-            offered = self._values(name, keys[column])
-            if keys[column] in _SIDE_KEYS and not (offered and wanted(row, column)):
-                return True  # with no side to compare, every row is a candidate and must agree
-            return wanted(row, column) in offered
+            either_side = keys[column] in _SIDE_KEYS and not wanted(row, column)
+            return either_side or wanted(row, column) in self._values(name, keys[column])
 
+        if set(keys.values()) & set(_SIDE_KEYS):
+            self.sideless = {name for name in names if not self.facts[name]["side"]}
         index = defaultdict(list)
         for row in self.table.rows:
             index[wanted(row, first)].append(row)
@@ -154,7 +166,8 @@ def join_table(listing: Listing, dataset: Dataset, path: Path, facts: dict[str, 
         if rows := matches.get(entry.file):
             join.fill(entry, rows)
         else:
-            entry.reason = entry.reason or "no row in the table"
+            why = ": the image does not say its side" if entry.file in join.sideless else ""
+            entry.reason = entry.reason or f"no row in the table{why}"
     matched = {row.number for rows in matches.values() for row in rows}
     if not matched:
         example = ", ".join(table.rows[0].cells.values())[:120] if table.rows else "missing"

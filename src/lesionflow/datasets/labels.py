@@ -7,7 +7,7 @@ PENDING = "pending"
 SEVERITY = ("normal", "benign", "abnormal", "malignant")
 
 _SPELLINGS = {
-    "normal": ("n", "norm", "normals", "no lesion", "no finding", "healthy"),
+    "normal": ("norm", "normals", "no lesion", "no finding", "healthy"),
     "benign": ("b", "ben", "benigns", "benign without callback"),
     "malignant": ("m", "mal", "malign", "malignants", "cancer", "cancers"),
     PENDING: ("awaiting", "tbd", "tbc", "unproven", "?"),
@@ -26,6 +26,7 @@ def standard_label(text: str, own: Mapping[str, str] | None = None) -> str:
     word = next((plain(to) for name, to in (own or {}).items() if plain(name) == word), word)
     if re.search(r"\b(pending|awaiting|awaited)\b", word):
         return PENDING
+    word = re.sub(r"^(normal|benign|malignant) (case|lesion|tumou?r|nodule)s?$", r"\1", word)
     return _STANDARD.get(word, word)
 
 

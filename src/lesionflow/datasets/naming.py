@@ -15,6 +15,8 @@ _IMAGE = r"(images?|imgs?|originals?|scans?|dicoms?|pngs?)"
 _MASK_FOLDER = re.compile(rf"((train|val|test|lesion|tumou?r) )?{_MASK}")
 _ROLE_WORD = re.compile(rf"\b({_MASK}|{_IMAGE})\b")
 _MASK_SUFFIX = re.compile(rf"[ _.\-]{_MASK}([ _\-]?\d{{1,2}})?$", re.IGNORECASE)
+# These mark a mask only beside an image that has the rest of the name.
+_WEAK_SUFFIX = re.compile(r"[ _\-](tumou?r|lesion|roi|contour)$", re.IGNORECASE)
 _MASK_PREFIX = re.compile(rf"^{_MASK}[ _\-]", re.IGNORECASE)
 _IMAGE_PREFIX = re.compile(rf"^{_IMAGE}[ _\-]", re.IGNORECASE)
 _MASK_ALONE = re.compile(rf"{_MASK}([ _\-]?\d{{1,2}})?", re.IGNORECASE)
@@ -59,9 +61,12 @@ def pair_masks(names: Iterable[str]) -> tuple[dict[str, list[str]], list[str]]:
         return tuple(filter(None, map(without_role, folders(name))))
 
     def bare(name: str) -> str:
-        return _MASK_PREFIX.sub("", _MASK_SUFFIX.sub("", stem(name)))
+        short = _WEAK_SUFFIX.sub("", stem(name))
+        own = short if beside(name, short) in stems else stem(name)
+        return _MASK_PREFIX.sub("", _MASK_SUFFIX.sub("", own))
 
     names = list(names)
+    stems = {beside(name, stem(name)) for name in names}
     wrapped = all(map(_in_mask_folder, names))  # then the folder's name tells nothing apart
     masks = {
         name

@@ -87,7 +87,7 @@ def _sheets(data: bytes, name: str, only: str | None) -> Iterator[tuple[str, Gri
         if only and only not in workbook.sheet_names:
             raise UserError(f"{name} has no sheet '{only}'. {suggest(only, workbook.sheet_names)}")
         for title in [only] if only else workbook.sheet_names:
-            sheet = workbook.get_sheet_by_name(title)
+            sheet = workbook.get_sheet_by_name(title, load_merged_cells=True)
             grid = [list(map(_text, row)) for row in sheet.to_python(skip_empty_area=False)]
             # A cell merged down several rows, such as a patient's id, belongs to each of them.
             for (top, left), (bottom, _) in sheet.merged_cell_ranges or []:
@@ -100,8 +100,9 @@ def _sheets(data: bytes, name: str, only: str | None) -> Iterator[tuple[str, Gri
         raise UserError(f"{name} is not a readable workbook ({error}). Save it again.") from error
 
 
-def _split(text: str, delimiter: str) -> Iterator[list[str]]:
-    return csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+def _split(text: str, delimiter: str, *, strict: bool = False) -> Iterator[list[str]]:
+    lines = io.StringIO(text, newline="")
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
 
 
 def _best_header(grid: Grid, expected: Collection[str]) -> tuple[int, int]:
@@ -118,7 +119,14 @@ def _delimited(data: bytes, name: str, expected: Collection[str]) -> Grid:
         count, position = _best_header(head, expected)
         return count, len(head[position]) if head else 0
 
-    return [list(map(_text, row)) for row in _split(text, max(",;\t|", key=merit))]
+    grid: Grid = []
+    try:
+        # Strictly, or a quote left open would swallow every later row.
+        for row in _split(text, max(",;\t|", key=merit), strict=True):
+            grid.append(list(map(_text, row)))
+    except csv.Error as error:
+        raise UserError(f"{name}, row {len(grid) + 1}: {error}. Check its quotes.") from error
+    return grid
 
 
 def _table(name: str, grid: Grid, start: int, *, delimited: bool) -> Table:
@@ -149,12 +157,7 @@ def read_table(
         raise UserError(f"{name} is over the limit of {MAX_TABLE_BYTES >> 20} MiB for a table.")
     keys = set(map(column_key, expected))
     delimited = not data.startswith(_WORKBOOK_MAGIC)
-    try:
-        grids = (
-            {"": _delimited(data, name, keys)} if delimited else dict(_sheets(data, name, sheet))
-        )
-    except csv.Error as error:
-        raise UserError(f"{name} is not a readable table ({error}).") from error
+    grids = {"": _delimited(data, name, keys)} if delimited else dict(_sheets(data, name, sheet))
     headers = {title: _best_header(grid, keys) for title, grid in grids.items()}
     most = max((count for count, _ in headers.values()), default=0)
     if not most:

@@ -59,6 +59,13 @@ def roc_curve(positive: Mask, scores: Floats) -> tuple[Floats, Floats]:
     return false, true
 
 
+def dice(found: Mask | None, outline: Mask) -> float:
+    """0 where nothing was found."""
+    if found is None:
+        return 0.0
+    return float(2 * (found & outline).sum() / (found.sum() + outline.sum()))
+
+
 def confusion(outcomes: Outcomes) -> Ints:
     """Counts, with true classes down and predicted classes across."""
     size = outcomes.probabilities.shape[1]

@@ -28,6 +28,13 @@ def _curves(outcomes: Outcomes, classes: tuple[str, ...]) -> list[Curve]:
     return curves
 
 
+def _detection(rows: pd.DataFrame) -> dict[str, float]:
+    if "detected" not in rows:
+        return {}
+    overlap = {"dice": round(rows["dice"].mean(), 6)} if rows["dice"].notna().any() else {}
+    return {"undetected": (~rows["detected"]).sum(), **overlap}
+
+
 def score_slices(
     predictions: pd.DataFrame, classes: tuple[str, ...], resamples: int, seed: int
 ) -> list[Slice]:
@@ -45,6 +52,7 @@ def score_slices(
                     metrics=estimate(outcomes, resamples, seed),
                     confusion=confusion(outcomes).tolist(),
                     curves=_curves(outcomes, classes),
+                    detection=_detection(own),
                 )
             )
     return slices

@@ -26,6 +26,8 @@ class Slice(BaseModel, frozen=True):
     metrics: dict[str, Estimate]
     confusion: list[list[int]]
     curves: list[Curve]
+    detection: dict[str, float] = {}
+    """Where lesions are looked for: `undetected` images, and mean `dice` over outlined ones."""
 
     @property
     def title(self) -> str:
@@ -67,7 +69,7 @@ class Summary(BaseModel, frozen=True):
         """The content of metrics.json."""
 
         def flat(one: Slice) -> dict[str, Any]:
-            values: dict[str, Any] = {"n": one.n, "groups": one.groups}
+            values: dict[str, Any] = {"n": one.n, "groups": one.groups, **one.detection}
             for name, found in one.metrics.items():
                 values |= {name: found.value, f"{name}_low": found.low, f"{name}_high": found.high}
             return values

@@ -28,6 +28,9 @@ class Prediction:
     file: str
     predicted: str
     probabilities: dict[str, float]
+    descriptors: dict[str, str] | None = None
+    lesion_found: bool | None = None
+    """Only where the model looks for the lesion. Without one, it scores the whole image."""
 
 
 @dataclass(frozen=True)
@@ -85,7 +88,7 @@ class Predictor:
         except UserError as error:
             return UserError(f"{request.name}: {error}.")
 
-    def _classify(self, scans: Sequence[Scan]) -> Iterator[tuple[str, dict[str, float]]]:
+    def _classify(self, scans: Sequence[Scan]) -> Iterator[Prediction]:
         recipe = self._recipe
         views = [
             {name: step.apply(scan) for name, step in recipe.transform.items()} for scan in scans
@@ -102,8 +105,12 @@ class Predictor:
         stacked = {name: np.stack([own[name] for own in views]) for name in recipe.transform}
         probabilities = self._bundle.probabilities(Batch(blocks, stacked))
         decisions = self._bundle.card.operating_point.decide(probabilities)
-        for decision, row in zip(decisions, probabilities.tolist(), strict=True):
-            yield self.classes[decision], dict(zip(self.classes, row, strict=True))
+        for scan, decision, row in zip(scans, decisions, probabilities.tolist(), strict=True):
+            describing = recipe.extract.values() if scan.region is not None else ()
+            words = {key: word for step in describing for key, word in step.describe(scan).items()}
+            found = scan.region is not None if recipe.mask.detects else None
+            shares = dict(zip(self.classes, row, strict=True))
+            yield Prediction("", self.classes[decision], shares, words or None, found)
 
     def predict_many(self, requests: Iterable[Request]) -> Iterator[Prediction | UserError]:
         """In order. An image that cannot be used gives its error, and does not stop the rest."""
@@ -113,7 +120,7 @@ class Predictor:
             scans = [scan for _, scan in waiting if isinstance(scan, Scan)]
             answers = self._classify(scans)
             for request, scan in waiting:
-                yield Prediction(request.name, *next(answers)) if isinstance(scan, Scan) else scan
+                yield replace(next(answers), file=request.name) if isinstance(scan, Scan) else scan
             waiting.clear()
 
         for read in in_threads(lambda request: (request, self._scan(request)), requests):

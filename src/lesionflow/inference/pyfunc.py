@@ -20,7 +20,7 @@ class LesionModel(PythonModel):
     def predict(self, context, model_input, params=None):  # type: ignore[no-untyped-def]
         masks = model_input.get("mask", [None] * len(model_input))
         pairs = zip(model_input["image"], masks, strict=True)
-        rows = []
+        rows: list[dict[str, object]] = []
         for answer in self._predictor.predict_many(
             Request(bytes(image), [bytes(mask)] if isinstance(mask, bytes | bytearray) else [])
             for image, mask in pairs

@@ -1,6 +1,7 @@
 """Pairing the images and masks named on the command line."""
 
 from collections.abc import Sequence
+from itertools import zip_longest
 from pathlib import Path
 
 from lesionflow.datasets.files import Files
@@ -37,7 +38,7 @@ def gather(images: Sequence[Path], masks: Sequence[Path]) -> list[Request]:
             "--mask for each image or folder, in the same order."
         )
     requests = []
-    for image, mask in zip(images, masks or [None] * len(images), strict=True):
+    for image, mask in zip_longest(images, masks):
         if mask and mask.is_dir() != image.is_dir():
             raise UserError(f"{image} and its mask {mask} must both be files, or both folders.")
         own = [mask] if mask else []

@@ -62,6 +62,9 @@ class MaskMethod(Step):
     outlined: ClassVar[bool] = False
     """Whether the region is the expert's outline. No other method ever sees that outline."""
 
+    detects: ClassVar[bool] = False
+    """Whether the method looks for the lesion, and so is scored against the expert's outline."""
+
     def find(self, scan: Scan) -> Mask | None:
         """The region of an image that comes without one; None stands for the whole image."""
         return None
@@ -99,6 +102,10 @@ class Extractor(Step):
     def arithmetic(self, device: str) -> str:
         """Names whatever about this machine changes the features, to keep cache entries apart."""
         return ""
+
+    def describe(self, scan: Scan) -> dict[str, str]:
+        """Words about the region, to show beside a prediction."""
+        return {}
 
     @abstractmethod
     def load(self, asset: bytes, device: str) -> Callable[[Sequence[Inputs]], Floats]:

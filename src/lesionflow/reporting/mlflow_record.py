@@ -64,7 +64,7 @@ def _log_model(summary: Summary, bundle: Path) -> None:
     model = mlflow.pyfunc.log_model(
         name=summary.recipe,
         python_model=code.origin,
-        artifacts={"bundle": str(bundle)},
+        artifacts={"bundle": bundle.as_uri()},
         signature=ModelSignature(
             Schema([ColSpec("binary", "image"), mask]),
             Schema([ColSpec("string", "predicted"), *outputs]),

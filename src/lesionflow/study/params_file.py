@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
 from ruamel.yaml.scalarstring import SingleQuotedScalarString
 
 from lesionflow.datasets.source import Source
@@ -103,6 +104,8 @@ class ParamsFile:
         if not equals or not key.strip():
             raise UserError(f"--set needs KEY=VALUE, but got '{assignment}'.")
         parts = key.strip().split(".")
+        if parts[0] not in (known := [*Params.model_fields, *RECIPE_STAGES]):
+            raise UserError(f"--set: unknown key '{parts[0]}'. {suggest(parts[0], known)}")
         prefixes = [["recipes", name] for name in recipes] if parts[0] in RECIPE_STAGES else [[]]
         for prefix in prefixes:
             self._assign([*prefix, *parts], _parse(value, f"The value of {key}"))
@@ -112,7 +115,7 @@ class ParamsFile:
         node = self._tree
         for depth, part in enumerate(parts):
             where = ".".join(parts[:depth])
-            key: str | int = part
+            key: Any = part
             if isinstance(node, list) and part.isdecimal() and int(part) < len(node):
                 key = int(part)
             elif not isinstance(node, dict):

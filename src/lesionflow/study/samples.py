@@ -62,7 +62,7 @@ class Samples:
         if row < len(self.cases):
             return scan_of(self._packs, *self._sources[row])
         step, parents, draws = self.synthetic.iloc[row - len(self.cases)]
-        return augment[step].make([self.scan(parent, ()) for parent in parents], draws)
+        return augment[int(step)].make([self.scan(parent, ()) for parent in parents], draws)
 
     @cached_property
     def classes(self) -> tuple[str, ...]:

@@ -6,7 +6,7 @@ import numpy as np
 from lesionflow.arrays import Floats, Grey, Mask, Tensor
 from lesionflow.methods.features import _cooccurrence
 from lesionflow.methods.features._outline import Curve, Outline, length
-from lesionflow.methods.features.shape_contrast import CONTRAST, _contrast, _window
+from lesionflow.methods.features._region import CONTRAST, contrasts, window
 
 _BINS = 32
 _SMOOTHING = np.array([1, 4, 6, 4, 1]) / 16
@@ -36,10 +36,7 @@ class Lesion:
     """
 
     def __init__(self, pixels: Grey, region: Mask, aspect: float = 1.0) -> None:
-        self.grey, parts = _window(pixels, region, aspect)
-        contours, _ = cv2.findContours(parts, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
-        self.contour = max(contours, key=lambda line: cv2.contourArea(line) + len(line) / 2)
-        self.filled: Tensor = cv2.drawContours(np.zeros_like(parts), [self.contour], -1, 1, -1)
+        self.grey, self.contour, self.filled = window(pixels, region, aspect)
         self.inside: Mask = self.filled.view(bool)
         self.values = self.grey[self.inside]
         self.left, self.top, self.width, self.height = cv2.boundingRect(self.contour)
@@ -93,7 +90,7 @@ class Lesion:
     def tissue_contrast(self) -> list[float]:
         """Tissue less lesion: the surroundings against all of it, and two bands along its edge."""
         box = self.box(self._reach())
-        found = dict(zip(CONTRAST, _contrast(self.grey[box], self.filled[box], 0), strict=True))
+        found = dict(zip(CONTRAST, contrasts(self.grey[box], self.filled[box], 0), strict=True))
         return [found["surround"] / self.unit, found["margin"] / self.unit]
 
     def surroundings(self) -> Tensor:

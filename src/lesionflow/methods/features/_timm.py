@@ -86,7 +86,7 @@ def embedder(name: str, weights: str | None, device: str) -> Callable[[Floats], 
     def embed(images: Floats) -> Floats:
         parts = []
         with torch.inference_mode(), torch.backends.cudnn.flags(True, allow_tf32=False):
-            for batch in torch.from_numpy(images).split(_GPU_BATCH):
+            for batch in torch.split(torch.from_numpy(images), _GPU_BATCH):
                 padded = torch.zeros(_GPU_BATCH, *batch.shape[1:], device=device)
                 padded[: len(batch)] = batch
                 parts.append(network(images.shape[-1])(padded)[: len(batch)].cpu().numpy())

@@ -12,9 +12,11 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from lesionflow.arrays import Floats, Grey, Mask
 from lesionflow.errors import suggest
+from lesionflow.methods.data import Scan
+from lesionflow.methods.descriptors import describe_lesion
 from lesionflow.methods.features import _cooccurrence
 from lesionflow.methods.features._lesion import Lesion
-from lesionflow.methods.features.shape_contrast import ShapeContrast
+from lesionflow.methods.features._region import RegionExtractor
 from lesionflow.methods.steps import Inputs
 from lesionflow.schema import listed
 
@@ -87,12 +89,15 @@ def handcrafted(
     return np.concatenate(values, axis=None, dtype=np.float32)
 
 
-class Handcrafted(ShapeContrast):
+class Handcrafted(RegionExtractor):
     """Texture, Fourier, outline and contrast features of the region. Needs no weights."""
 
     families: Annotated[
         tuple[str, ...], BeforeValidator(listed), AfterValidator(checked_families)
     ] = Field(tuple(FAMILIES), description="The families to measure")
+
+    def describe(self, scan: Scan) -> dict[str, str]:
+        return describe_lesion(scan)
 
     def load(self, asset: bytes, device: str) -> Callable[[Sequence[Inputs]], Floats]:
         # No threads: the arrays are so small that they would only queue for the interpreter.

@@ -129,6 +129,7 @@ def _linked_edges(smooth: Tensor, contour: Tensor) -> Floats:
 class Classical(MaskMethod):
     """The one region that looks most like a dark lesion. Needs no training."""
 
+    detects = True
     smoothing: float = Field(
         1.5, gt=0, le=8, description="The Gaussian's deviation, in 128ths of the image's side"
     )

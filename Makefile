@@ -1,0 +1,30 @@
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+READY := .venv/installed
+SITE := build/site
+
+.PHONY: demo test lint install
+
+demo: $(READY)
+	"$(BIN)/lesionflow" demo demo
+
+test: $(READY)
+	"$(BIN)/python" -m pytest -n 2 --dist loadfile
+
+# mypy and import-linter see the package as a wheel installs it, with flows/ and stages/ inside.
+lint: $(READY)
+	"$(BIN)/ruff" check .
+	"$(BIN)/ruff" format --check .
+	rm -rf build
+	"$(BIN)/python" -m pip install --quiet --no-deps --no-compile --target $(SITE) .
+	diff -r -x __pycache__ -x flows -x stages src/lesionflow $(SITE)/lesionflow
+	cd $(SITE) && "$(BIN)/mypy" --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache lesionflow
+	cd $(SITE) && "$(BIN)/lint-imports" --no-cache --config ../../pyproject.toml
+
+install: $(READY)
+
+$(READY): pyproject.toml constraints.txt
+	$(PYTHON) -c "import sys; sys.exit(sys.version_info < (3, 11) and 'lesionflow needs Python 3.11 or later')"
+	$(PYTHON) -m venv .venv
+	"$(BIN)/python" -m pip install --constraint constraints.txt --editable ".[dev]"
+	touch $@

@@ -1,0 +1,84 @@
+import errno
+import subprocess
+import sys
+import textwrap
+
+import pytest
+from lesionflow.stages._runner import run_stage
+
+from lesionflow import UserError, progress
+from lesionflow.study.locking import locked
+from lesionflow.study.params_file import load_params
+from lesionflow.study.stamps import write_stamps
+from support import new_study, save, write_cases
+
+
+@pytest.fixture
+def layout(tmp_path, monkeypatch):
+    """A study in which the stage ingest@home is about to run."""
+    layout = new_study(tmp_path / "study", home=write_cases(tmp_path / "home", [0])).layout
+    write_stamps(layout, load_params(layout.params))
+    monkeypatch.chdir(layout.root)
+    monkeypatch.setattr(sys, "argv", ["ingest", "home"])
+    monkeypatch.setenv(progress.RELAY_VARIABLE, "1")
+    return layout
+
+
+def test_an_image_edited_in_mid_stage_fails_the_stage(layout, capsys):
+    run_stage("ingest", lambda *_: None)
+    with pytest.raises(SystemExit):
+        run_stage("ingest", lambda *_: save(layout.data / "home/benign/secret0000.png", b"new"))
+    assert "changed while it ran" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("fault", "passing"),
+    [
+        (OSError(errno.ESTALE, "stale handle"), "true"),
+        (ConnectionResetError(), "true"),
+        (OSError(errno.ENOSPC, "disk full"), "false"),
+        (UserError("mistake"), "false"),
+    ],
+)
+def test_a_stage_says_whether_its_fault_may_pass(layout, fault, passing, capsys):
+    def fail(*_):
+        raise fault
+
+    with pytest.raises(SystemExit):
+        run_stage("ingest", fail)
+    assert f'"passing": {passing}' in capsys.readouterr().err
+
+
+def test_the_flow_retries_only_passing_faults(layout):
+    script = """
+        from pathlib import Path
+        from lesionflow import UserError
+        from lesionflow.flows.prefect_settings import configure_flow
+        from lesionflow.study.layout import Layout
+        configure_flow(Layout(Path()))
+        from lesionflow.flows import training
+
+        tries = []
+        def reproduce(layout, stage):
+            tries.append(stage)
+            if tries.count(stage) == 1:
+                raise training.StageFailed(stage, UserError("cause"), passing=stage == "flaky")
+        training.reproduce, training.RETRY_DELAYS = reproduce, [0.1, 0.1]
+        try:
+            training.run_flow(None, [], lambda: ["flaky", "wrong", "never"])
+        except UserError as error:
+            print(*tries, error)
+    """
+    done = subprocess.run(
+        [sys.executable, "-c", textwrap.dedent(script)], capture_output=True, text=True
+    )
+    assert (done.stdout, done.stderr) == ("flaky flaky wrong cause\n", "")
+
+
+def test_a_second_command_is_turned_away(layout):
+    with (
+        locked(layout),
+        pytest.raises(UserError, match="Another lesionflow command"),
+        locked(layout),
+    ):
+        pass

@@ -1,0 +1,99 @@
+import shutil
+from pathlib import Path
+
+import pytest
+
+from lesionflow import Study, UserError
+from lesionflow.study import code
+from lesionflow.study.creation import FILES, TEMPLATES
+from lesionflow.study.params_file import ParamsFile
+from lesionflow.study.stamps import stages_of, stamp_of
+from support import new_study, write_cases
+
+CHECKOUT = Path(__file__).parents[1]
+
+
+@pytest.fixture
+def file(tmp_path):
+    params = ParamsFile(Path(shutil.copy(TEMPLATES / "params.yaml", tmp_path)))
+    params.include_recipe("fusion")
+    return params
+
+
+@pytest.mark.parametrize(
+    ("assignment", "message"),
+    [
+        (
+            "train.sensitivty=0.8",
+            "recipes.fusion.train: unknown key 'sensitivty'. Did you mean 'sensitivity'",
+        ),
+        ("train.sensitivity=90", "recipes.fusion.train.sensitivity: .* 1, but found 90"),
+        ("train.model.c=2", "recipes.fusion.train.model: unknown key 'c'.*Choices: C,"),
+        ("train.model=late-fuson", "Did you mean 'late-fusion'"),
+        ("select=[pca, {components: 3}]", "select.1: expected a method's name"),
+        ("extract.dinov2.views=[clos]", "unknown view 'clos'. Did you mean 'close'"),
+        ("extract={}", "needs features"),
+        ("trian.seed=1", "unknown key 'trian'. Did you mean 'train'"),
+        ("merge.task=3-class", "Did you mean 'three-class'"),
+        ("merge.task={a: x, b: y}", "set `positive`"),
+        ("merge.splits.folds=many", "valid integer.* but found 'many'"),
+        ("recipes.fuson.train.seed=1", "Did you mean 'fusion'"),
+        ("format=2", "Upgrade"),
+        ("train.seed", "KEY=VALUE"),
+        ("train.seed.x=1", "seed is 0"),
+        ("train.seed=[1", "not valid YAML"),
+    ],
+)
+def test_mistakes_are_named_and_nothing_is_saved(file, assignment, message, tmp_path):
+    with pytest.raises(UserError, match=message):
+        file.set(assignment, ["fusion"])
+        file.save()
+    assert (tmp_path / "params.yaml").read_text() == (TEMPLATES / "params.yaml").read_text()
+
+
+def test_edits_keep_comments_and_read_as_yaml_1_2(file, tmp_path):
+    for assignment in (
+        "train.model.C=1e-3",
+        "select=[pca]",
+        "select.0.components=3",
+        "report.title=no",
+    ):
+        file.set(assignment, ["fusion"])
+    params = file.save()
+    assert params.recipes["fusion"].train.model.C == 0.001
+    assert params.recipes["fusion"].select[0].components == 3
+    assert params.report.title == "no"
+    assert "# `lesionflow add PATH`" in (tmp_path / "params.yaml").read_text()
+
+
+def test_the_checkout_is_a_study_as_init_writes_one(tmp_path):
+    Study.init(tmp_path)
+    for name in set(FILES) - {"params.yaml"}:  # the one that using the checkout changes
+        assert (CHECKOUT / name).read_text().startswith((tmp_path / name).read_text())
+    with pytest.raises(UserError, match="already has"):
+        Study.init(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("module", "expected"),
+    [
+        ("methods.models._tiny_net", {"train@tiny-net", "validate@tiny-net"}),
+        ("methods.features._timm", {"extract@fusion"}),
+        ("cohort.duplicates", {"merge"}),
+        ("datasets.dicom", {"ingest@home"}),
+        ("datasets.readers.mias", set()),
+    ],
+)
+def test_editing_code_makes_stale_only_what_uses_it(module, expected, tmp_path, monkeypatch):
+    layout = new_study(tmp_path / "s", home=write_cases(tmp_path / "home", [0])).layout
+    file = ParamsFile(layout.params)
+    for name in ("fusion", "tiny-net"):
+        file.include_recipe(name)
+    params, read = file.save(), code._read
+    before = {stage: stamp_of(stage, layout, params) for stage in stages_of(params)}
+
+    def edited(name):
+        return ("edited", read(name)[1]) if name == f"lesionflow.{module}" else read(name)
+
+    monkeypatch.setattr(code, "_read", edited)
+    assert {s for s, stamp in before.items() if stamp_of(s, layout, params) != stamp} == expected
