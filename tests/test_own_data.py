@@ -76,7 +76,7 @@ SAVED = {
     "UTF-16 with tabs": CLEAN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
     "Windows-1252": CLEAN.encode("cp1252"),
     "title and blank rows": f"Scans, 2024\n\n{CLEAN},,\n\n".encode(),
-    "other words": "File Name,Pathology,Patient ID\nC:\\scans\\A.PNG, B ,007\né,Malignant ,7".encode(),
+    "other words": "File Name,Pathology,MRN\nC:\\scans\\A.PNG, B ,007\né,Malignant ,7".encode(),
 }
 
 

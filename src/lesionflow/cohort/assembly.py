@@ -17,6 +17,7 @@ from lesionflow.cohort.probes import MARKS, run_probes
 from lesionflow.cohort.settings import Merge
 from lesionflow.cohort.splits import assign_splits
 from lesionflow.digests import digest
+from lesionflow.hardware import libraries_on_one_thread
 from lesionflow.study.cache import Cache
 from lesionflow.study.ingested import Ingested
 from lesionflow.study.packs import Packs
@@ -80,6 +81,7 @@ def _source_findings(name: str, source: Ingested, rows: pd.DataFrame) -> SourceF
     )
 
 
+@libraries_on_one_thread()
 def assemble(
     sources: Mapping[str, Ingested],
     settings: Merge,

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 import pandas as pd
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import StratifiedGroupKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
@@ -30,9 +29,11 @@ def _cross_validated_auc(clues: Tensor, truth: Mask, groups: Tensor, *, tree: bo
         else make_pipeline(StandardScaler(), LogisticRegression())
     )
     areas = []
-    for train, test in StratifiedGroupKFold(_FOLDS).split(clues, truth, groups):
-        scores = model.fit(clues[train], truth[train]).predict_proba(clues[test])[:, -1]
-        areas.append(auc(truth[test], scores, np.ones((1, len(test))))[0])
+    # Dealing the groups out in order of class stratifies them.
+    fold = pd.Series(truth).groupby(groups).mean().rank(method="first")[groups].to_numpy() % _FOLDS
+    for test in (fold == number for number in range(_FOLDS)):
+        scores = model.fit(clues[~test], truth[~test]).predict_proba(clues[test])[:, -1]
+        areas.append(auc(truth[test], scores, np.ones((1, len(scores))))[0])
     return round(float(np.nanmean(areas)), 4)
 
 

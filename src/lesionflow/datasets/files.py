@@ -1,6 +1,8 @@
 """A folder or zip as one list of named files. Nothing is written into it or unpacked beside it."""
 
+import fnmatch
 import os
+import re
 import shutil
 import tempfile
 import zipfile
@@ -163,4 +165,5 @@ class Files:
 
     def called(self, pattern: str) -> list[str]:
         """The files whose last path parts match a glob, in any case."""
-        return [name for name in self.names if PurePosixPath(name.lower()).match(pattern.lower())]
+        depth, glob = pattern.count("/") + 1, re.compile(fnmatch.translate(pattern), re.IGNORECASE)
+        return [name for name in self.names if glob.match("/".join(name.split("/")[-depth:]))]

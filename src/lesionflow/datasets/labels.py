@@ -17,7 +17,7 @@ _STANDARD = {spelling: label for label, all_of in _SPELLINGS.items() for spellin
 
 def plain(text: str) -> str:
     """Lower case, with single spaces between words."""
-    return " ".join(re.split(r"[\s_\-]+", text.casefold())).strip()
+    return " ".join(text.casefold().replace("_", " ").replace("-", " ").split())
 
 
 def standard_label(text: str, own: Mapping[str, str] | None = None) -> str:

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
-from pathlib import PurePosixPath
+from functools import lru_cache
 
 from lesionflow.datasets.files import DICOM_SUFFIXES, PICTURE_SUFFIXES
 from lesionflow.datasets.labels import plain
@@ -29,8 +29,8 @@ def folders(name: str) -> list[str]:
 
 def stem(name: str) -> str:
     """The last part without its extension. The end of a DICOM UID is not an extension."""
-    path = PurePosixPath(name)
-    return path.stem if path.suffix.lower() in _SUFFIXES else path.name
+    last = name.rpartition("/")[2]
+    return last.rpartition(".")[0] if last.lower().endswith(_SUFFIXES) else last
 
 
 def beside(name: str, other: str) -> str:
@@ -38,13 +38,19 @@ def beside(name: str, other: str) -> str:
     return "/".join([*folders(name), other])
 
 
+@lru_cache(4096)
 def without_role(folder: str) -> str:
     """'train_images' and 'train_masks' both give 'train'."""
     return plain(_ROLE_WORD.sub("", plain(folder)))
 
 
+@lru_cache(4096)
+def _holds_masks(folder: str) -> bool:
+    return bool(_MASK_FOLDER.fullmatch(plain(folder)))
+
+
 def _in_mask_folder(name: str) -> bool:
-    return any(_MASK_FOLDER.fullmatch(plain(folder)) for folder in folders(name))
+    return any(map(_holds_masks, folders(name)))
 
 
 def _folded(text: str) -> str:

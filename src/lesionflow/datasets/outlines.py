@@ -65,17 +65,14 @@ def mask_from(picture: Picture) -> Mask:
     level = picture.pixels
     if level.ndim == 3:
         level = np.maximum(np.maximum(level[..., 0], level[..., 1]), level[..., 2])
-    counts = cv2.calcHist([level], [0], None, [256], [0, 256]).ravel()
-    (present,) = np.nonzero(counts)
-    brightest = int(present[-1])
-    blurred = picture.lossy or len(present) > _MOST_LABELS
-    if (
-        blurred
-        and brightest > 32
-        and counts[brightest // 4 : brightest // 2].sum() > level.size / 10
-    ):
-        raise UserError("the mask looks like a picture, not two levels")
-    mask: Mask = level > (brightest // 2 if blurred else 0)
+    brightest = int(level.max())
+    mask: Mask = level > 0
+    if picture.lossy or np.count_nonzero(mask) > np.count_nonzero(level == brightest):
+        counts = cv2.calcHist([level], [0], None, [256], [0, 256]).ravel()
+        if picture.lossy or np.count_nonzero(counts) > _MOST_LABELS:
+            if brightest > 32 and counts[brightest // 4 : brightest // 2].sum() > level.size / 10:
+                raise UserError("the mask looks like a picture, not two levels")
+            mask = level > brightest // 2
     if mask[[0, -1]].all() and mask[:, [0, -1]].all() and not mask.all():
         raise UserError("the mask covers the whole border, so it seems to be black on white")
     return mask

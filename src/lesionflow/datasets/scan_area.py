@@ -81,7 +81,7 @@ def _bar_depth(small: Grey) -> int:
     shadow or a saturated echo, ends raggedly.
     """
     rows = small[: int(len(small) * BAR_REACH)].astype(np.int16)
-    levels = np.sort(rows, axis=1)[:, rows.shape[1] // 2]
+    levels = np.sort(small[: len(rows)], axis=1, kind="stable")[:, rows.shape[1] // 2]
     flat = (np.abs(rows - levels[:, None]) <= 1).mean(axis=1) > 0.6
     for row in np.flatnonzero(flat & (levels > BLACK))[::-1].tolist():
         if not BAR_DEPTH <= row + 1 <= len(rows) - 2:

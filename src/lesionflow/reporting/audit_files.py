@@ -1,6 +1,7 @@
 """The audit's tables and page. They name files, so they stay on this machine."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 
 import pandas as pd
@@ -10,6 +11,7 @@ from lesionflow.cohort.columns import KEPT
 from lesionflow.cohort.findings import SUSPICIOUS
 from lesionflow.cohort.groups import components
 from lesionflow.cohort.probes import MARKS
+from lesionflow.hardware import in_threads
 from lesionflow.reporting.pages import write_page
 from lesionflow.reporting.thumbnails import Tile, thumbnail
 from lesionflow.study.frames import write_csv
@@ -44,18 +46,25 @@ def write_audit(out: Path, cohort: Cohort, packs: Packs) -> None:
     write_csv(out / "excluded.csv", left_out)
     write_csv(out / "notices.csv", cohort.notices)
 
-    def tiles(chosen: pd.DataFrame) -> list[Tile]:
+    image, source, file, finding, conflict = (
+        rows[column].to_numpy() for column in ("image", "source", "file", "finding", "conflict")
+    )
+
+    def tiles(chosen: Iterable[int]) -> list[Tile]:
         return [
-            Tile(thumbnail(packs[str(row.image)]), f"{row.source}: {row.file}", str(row.finding))
-            for row in chosen.itertuples()
+            Tile(thumbnail(packs[image[n]]), f"{source[n]}: {file[n]}", finding[n]) for n in chosen
         ]
 
     sets = defaultdict(list)
     for row, picture in enumerate(components(len(rows), [pair[:2] for pair in cohort.pairs])):
         sets[picture].append(row)
-    copies = [rows.iloc[own] for own in sets.values() if len(own) > 1]
-    copies.sort(key=lambda own: (not own["conflict"].any(), own["source"].nunique() == 1))
-    shown = [(own["conflict"].any(), tiles(own[:_MOST_COPIES])) for own in copies[:_MOST_SETS]]
+    copies = [own for own in sets.values() if len(own) > 1]
+    copies.sort(key=lambda own: (not conflict[own].any(), len(set(source[own])) == 1))
+    shown = list(
+        in_threads(
+            lambda own: (conflict[own].any(), tiles(own[:_MOST_COPIES])), copies[:_MOST_SETS]
+        )
+    )
     write_page(
         out / "audit.html",
         "audit.html",
@@ -63,9 +72,9 @@ def write_audit(out: Path, cohort: Cohort, packs: Packs) -> None:
         findings=cohort.findings,
         suspicious=SUSPICIOUS,
         sets=len(copies),
-        conflicts=[own for conflict, own in shown if conflict],
-        copies=[own for conflict, own in shown if not conflict],
-        marked={mark: tiles(rows[rows[mark]][:_MOST_MARKED]) for mark in MARKS},
+        conflicts=[own for differ, own in shown if differ],
+        copies=[own for differ, own in shown if not differ],
+        marked={mark: tiles(rows.index[rows[mark]][:_MOST_MARKED]) for mark in MARKS},
         left_out=left_out[:_MOST_LISTED].to_numpy().tolist(),
         notices=cohort.notices[:_MOST_LISTED].to_numpy().tolist(),
         most_listed=_MOST_LISTED,

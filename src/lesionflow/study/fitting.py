@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from lesionflow import hardware, progress
 from lesionflow.arrays import Ints
@@ -31,8 +30,8 @@ def each_fold(
     fit: Callable[[int], Result], folds: Sequence[int], label: str, *, threadsafe: bool = True
 ) -> dict[int, Result]:
     """Folds run side by side, each on one thread, so results do not depend on the core count."""
-    import sklearn.linear_model  # noqa: F401  # the limit reaches only libraries already loaded
+    import sklearn.linear_model  # noqa: F401  # loads the libraries to limit
 
-    with threadpool_limits(1):
+    with hardware.libraries_on_one_thread():
         results = hardware.in_threads(fit, folds) if threadsafe else map(fit, folds)
         return dict(zip(folds, progress.track(results, len(folds), label), strict=True))

@@ -11,6 +11,7 @@ from lesionflow.datasets.listing import Dataset, Notice
 from lesionflow.datasets.readers import reader_named
 from lesionflow.datasets.reading import Loaded, list_source, load_entries
 from lesionflow.datasets.source import Source
+from lesionflow.hardware import libraries_on_one_thread
 from lesionflow.study.frames import write_frame
 from lesionflow.study.ingested import About
 from lesionflow.study.packs import PackWriter
@@ -39,6 +40,7 @@ def _manifest_row(loaded: Loaded) -> dict[str, object]:
     }
 
 
+@libraries_on_one_thread()
 def ingest_source(data: Path, source: Source, table: Path | None, out: Path) -> None:
     rows = []
     with Files(data) as files, PackWriter(out / "pixels.npz") as pack:

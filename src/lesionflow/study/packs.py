@@ -30,9 +30,13 @@ class PackWriter:
             return
         self._written.add(key)
         is_mask = array.dtype == bool
+        stored = np.packbits(array, axis=1) if is_mask else np.ascontiguousarray(array)
         member = zipfile.ZipInfo(f"{key}.{array.shape[1]}.npy" if is_mask else f"{key}.npy")
         with self._archive.open(member, "w") as stream:
-            np.lib.format.write_array(stream, np.packbits(array, axis=1) if is_mask else array)
+            np.lib.format.write_array_header_1_0(
+                stream, np.lib.format.header_data_from_array_1_0(stored)
+            )
+            stream.write(stored.data)
 
 
 class Packs:
