@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs, so that the others start quickly."""
 
+import io
 import os
 import signal
 import sys
@@ -292,6 +293,8 @@ def main() -> None:
     for name in ("SIGINT", "SIGTERM", "SIGHUP"):
         if hasattr(signal, name) and not (name == "SIGHUP" and signal.getsignal(signal.SIGHUP)):
             signal.signal(getattr(signal, name), signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the terminal cannot show
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="lesionflow")
     except (UserError, OSError, StageCrashed) as error:

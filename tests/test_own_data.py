@@ -215,6 +215,8 @@ def test_lesion_rows_give_the_union_and_the_worst_label(tmp_path):
     assert overlap(loaded["a.png"], BOX | DISC) > 0.96
     assert loaded["b.png"].outline is None
     assert "row 4" in loaded["b.png"].outline_fault
+    _, loaded = read(tmp_path / "s", save(tmp_path / "t.csv", "file,label,x,y,r\na,B.,,60,20"))
+    assert (loaded["a.png"].entry.label, loaded["a.png"].outline_fault[:5]) == ("benign", "row 2")
 
 
 @pytest.mark.parametrize(

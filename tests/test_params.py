@@ -1,3 +1,4 @@
+import runpy
 import shutil
 from pathlib import Path
 
@@ -97,3 +98,10 @@ def test_editing_code_makes_stale_only_what_uses_it(module, expected, tmp_path, 
 
     monkeypatch.setattr(code, "_read", edited)
     assert {s for s, stamp in before.items() if stamp_of(s, layout, params) != stamp} == expected
+
+
+def test_the_params_reference_is_current_and_its_example_is_valid(file):
+    page = runpy.run_path(str(CHECKOUT / "docs/params.py"))["page"]()
+    assert (CHECKOUT / "docs/params.md").read_text() == page
+    file.set(page.split("```")[1].replace("yaml\nrecipes:", "recipes="), [])
+    assert file.save().recipes["mine"].select[1].components == 20

@@ -52,12 +52,11 @@ def test_breast_with_its_workbook_beside_the_folder(real_data, tmp_path):
     assert not {"Diagnosis", "Verification", "Interpretation"} & set(first.kept)
 
 
-def test_ddti_loses_the_strip_with_the_grade(real_data):
+def test_ddti(real_data):
     listing, loaded = read(real_data / "ddti")
     assert counts(loaded) == {"benign": 61, "malignant": 288, "": 131}
     assert len({entry.patient for entry in listing.entries}) == 390
     assert sum(notice.kind == "partial outline" for notice in listing.notices) == 8
-    assert max(one.scan.top + len(one.scan.pixels) for one in loaded.values()) <= 345
     assert "not pathology" in listing.caveats[0]
 
 

@@ -38,12 +38,14 @@ class Splits(Section):
 class Exclusion(Section):
     """Leaves out the images whose column meets every condition given."""
 
-    column: str
-    reason: str = Field(min_length=1)
-    equals: Annotated[tuple[str | bool, ...], BeforeValidator(listed)] = ()
-    matches: str | None = None
-    below: float | None = None
-    above: float | None = None
+    column: str = Field(description="The column to test")
+    reason: str = Field(min_length=1, description="Shown in the cohort and the report")
+    equals: Annotated[tuple[str | bool, ...], BeforeValidator(listed)] = Field(
+        (), description="One value or several, in any case"
+    )
+    matches: str | None = Field(None, description="A glob, such as Old*")
+    below: float | None = Field(None, description="Leaves out smaller numbers")
+    above: float | None = Field(None, description="Leaves out larger numbers")
 
     @model_validator(mode="after")
     def _has_condition(self) -> Self:

@@ -71,10 +71,13 @@ def _shapes(row: Row, roles: Roles) -> Iterator[Outline]:
         text = row.cells.get(roles.get(role, ""), "")
         return [] if is_empty(text) else [_numbers(text)]
 
+    def filled(keys: tuple[str, ...]) -> bool:
+        return not all(is_empty(row.get(key)) for key in keys)
+
     def spread(choices: tuple[tuple[str, ...], ...]) -> list[list[float]]:
-        present = [keys for keys in choices if not all(is_empty(row.get(key)) for key in keys[2:])]
-        complete = [keys for keys in present if not is_empty(row.get(keys[0]))]
-        return [[number(row.get(key)) for key in keys] for keys in complete[:1]]
+        """A shape counts as given once it has a position and a size, even if in part."""
+        given = [keys for keys in choices if filled(keys[:2]) and filled(keys[2:])]
+        return [[number(row.get(key)) for key in keys] for keys in given[:1]]
 
     for x, y, width, height in cell("box") + spread(_BOXES):
         yield outlines.box(x, y, x + width, y + height)

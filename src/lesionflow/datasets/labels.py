@@ -1,6 +1,7 @@
 """The labels that every source shares, and the ways that people spell them."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping
 
 PENDING = "pending"
@@ -17,7 +18,8 @@ _STANDARD = {spelling: label for label, all_of in _SPELLINGS.items() for spellin
 
 def plain(text: str) -> str:
     """Lower case, with single spaces between words."""
-    return " ".join(text.casefold().replace("_", " ").replace("-", " ").split())
+    folded = unicodedata.normalize("NFKC", text).casefold()
+    return " ".join(folded.replace("_", " ").replace("-", " ").split()).rstrip(".")
 
 
 def standard_label(text: str, own: Mapping[str, str] | None = None) -> str:

@@ -61,7 +61,7 @@ def _text(cell: object) -> str:
         cell = int(cell)
     elif isinstance(cell, datetime.date):
         cell = cell.isoformat()
-    visible = re.sub("[\u200b\ufeff]", "", str(cell))
+    visible = re.sub("[\0\u200b\ufeff]", "", str(cell))
     return unicodedata.normalize("NFC", visible).replace("\xa0", " ").strip()
 
 
@@ -176,6 +176,7 @@ def read_table(
 
 def number(text: str) -> float:
     """A number with a decimal point or a decimal comma. Raises ValueError for anything else."""
+    text = unicodedata.normalize("NFKC", text)
     if not re.fullmatch(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d{1,2})?", text):
         raise ValueError(f"'{text}' is not a number")
     return float(text.replace(",", "."))

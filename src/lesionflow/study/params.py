@@ -28,7 +28,7 @@ class Params(Section):
     @model_validator(mode="before")
     @classmethod
     def _known_format(cls, given: Any) -> Any:
-        if isinstance(given, dict) and given.get("format", FORMAT) != FORMAT:
+        if isinstance(given, dict) and str(given.get("format", FORMAT)) != str(FORMAT):
             raise ValueError(
                 f"format: this lesionflow reads format {FORMAT}, but found {given['format']!r}. "
                 "Upgrade lesionflow."

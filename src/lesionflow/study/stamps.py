@@ -112,6 +112,8 @@ def write_stamps(layout: Layout, params: Params) -> None:
     for stage, stamp in stamps.items():
         if stamp != read_stamp(layout, stage):
             write_json(stamp_path(layout, stage), stamp)
+    for folder in (layout.ingest, layout.summaries):  # DVC fails on a missing dependency
+        folder.mkdir(parents=True, exist_ok=True)
     for path in layout.stamps.glob("*.json"):
         if path.stem not in stamps:
             path.unlink()
