@@ -19,7 +19,7 @@ lint: $(READY)
 	"$(BIN)/python" -m pip install --quiet --no-deps --no-compile --target $(SITE) .
 	diff -r -x __pycache__ -x flows -x stages src/lesionflow $(SITE)/lesionflow
 	cd $(SITE) && "$(BIN)/mypy" --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache lesionflow
-	cd $(SITE) && "$(BIN)/lint-imports" --no-cache --config ../../pyproject.toml
+	cd $(SITE) && "$(BIN)/lint-imports" --no-cache ../../pyproject.toml
 
 install: $(READY)
 

@@ -37,9 +37,10 @@ def measure(name: str, size: int, device: str, weights: Path) -> str:
     each, plain_each = (
         (b - a) / 0.256 for a, b in ((start, middle), (restart, time.perf_counter()))
     )
+    cosine = torch.cosine_similarity(torch.tensor(ours), plain).min()
     return (
         f"{name} at {size}, {device} ({step.arithmetic(device)}): {each:.2f} ms; timm on the CPU "
-        f"{plain_each:.2f} ms; least cosine {torch.cosine_similarity(torch.tensor(ours), plain).min():.6f}; "
+        f"{plain_each:.2f} ms; least cosine {cosine:.6f}; "
         f"same alone as in a batch: {(alone[0] == ours[-1]).all()}"
     )
 

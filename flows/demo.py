@@ -8,7 +8,7 @@ from ..study.params_file import ParamsFile, load_params
 
 RECIPES = ["fusion", "tiny-net"]
 NOTICE = "The data is simulated: these figures say nothing about real patients."
-_PATIENTS = {"site-a": 150, "site-b": 80}
+_PATIENTS = {"site-a": 120, "site-b": 60}
 
 
 def demo_study(root: Path) -> Study:

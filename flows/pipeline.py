@@ -12,6 +12,10 @@ from ..study.layout import Layout
 from ..study.params import Params
 from ..study.storage import replace_file
 
+Stale = dict[str, list[str]]
+"""Stages in order, each with its reasons."""
+
+NEVER_RUN = ["it has not run yet"]
 _OUTPUT_STATES = {
     "modified": "was edited",
     "deleted": "is missing",
@@ -53,7 +57,7 @@ class Pipeline:
         except DvcException as error:
             raise UserError(f"DVC: {error} {error.__cause__ or ''}".strip()) from error
 
-    def stale(self, stages: Sequence[str]) -> dict[str, list[str]]:
+    def stale(self, stages: Sequence[str]) -> Stale:
         """Those of the stages whose own inputs or outputs have changed, in order, with reasons."""
         with self._repo() as repo:
             known = {stage.addressing: stage for stage in repo.index.stages}
@@ -63,7 +67,7 @@ class Pipeline:
                 changes = {name: known[name].status().get(name) for name in stages}
             new = {name for name in stages if not any(out.hash_info for out in known[name].outs)}
         return {
-            name: ["it has not run yet"] if name in new else list(_reasons(name, own))
+            name: NEVER_RUN if name in new else list(_reasons(name, own))
             for name, own in changes.items()
             if own
         }
@@ -116,9 +120,9 @@ class Pipeline:
                 shutil.rmtree(folder)
 
 
-def waiting(stages: Sequence[str], stale: dict[str, list[str]]) -> dict[str, list[str]]:
+def waiting(stages: Sequence[str], stale: Stale) -> Stale:
     """`stale`, and the stages after them, which rerun if their inputs turn out to change."""
-    found: dict[str, list[str]] = {}
+    found: Stale = {}
     for stage in stages:
         kind, _, name = stage.partition("@")
         upstream = [

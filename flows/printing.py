@@ -15,7 +15,10 @@ if TYPE_CHECKING:
     from ..study.adding import Survey
 
 _EXAMPLES = 5
-_REMEDIES = {"unknown label": "say what they mean with --label TEXT=benign, for example."}
+_REMEDIES = {
+    "no label": "labels come from class folders or --table.",
+    "unknown label": "say what they mean with --label TEXT=benign, for example.",
+}
 
 
 def printable(text: str) -> str:

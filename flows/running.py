@@ -12,7 +12,7 @@ from ..study.params import Params
 from ..study.params_file import ParamsFile
 from ..study.stamps import missing_source, stages_of, write_stamps
 from ..study.storage import read_document
-from .pipeline import Pipeline, waiting
+from .pipeline import NEVER_RUN, Pipeline, Stale, waiting
 from .prefect_settings import configure_flow
 from .tracking import sync
 
@@ -43,15 +43,17 @@ def _settle_params(
     return file.save(), chosen
 
 
-def _stale_in_turn(pipeline: Pipeline, stages: list[str], stale: list[str]) -> Iterator[str]:
-    """Each stale stage, asking DVC again after it has run, as its outputs may be unchanged."""
+def _stale_in_turn(pipeline: Pipeline, stages: list[str], stale: Stale) -> Iterator[str]:
+    """Each stale stage. DVC is asked again after one has run, as its outputs may be unchanged."""
+    current = True
     for position, stage in enumerate(stages):
+        if not current and stale.get(stage) != NEVER_RUN:
+            stale, current = pipeline.stale(stages[position:]), True
         if stage in stale:
             yield stage
+            current = False
         if stage == "merge":
             pipeline.extend_ledger()
-        if stage in stale:
-            stale = list(pipeline.stale(stages[position + 1 :]))
 
 
 def run(layout: Layout, recipes: Sequence[str], sets: Sequence[str]) -> Outcome:
@@ -60,7 +62,7 @@ def run(layout: Layout, recipes: Sequence[str], sets: Sequence[str]) -> Outcome:
         pipeline, stages = Pipeline(layout), stages_of(params, chosen)
         pipeline.prune(params)
         pipeline.version_cohort_files()
-        stale, ran = list(pipeline.stale(stages)), []
+        stale, ran = pipeline.stale(stages), []
         for name in (name for name in params.sources if not (layout.data / name).exists()):
             if f"ingest@{name}" in stale:  # DVC would delete the ingested images, then fail
                 raise UserError(missing_source(name))
@@ -77,7 +79,7 @@ def run(layout: Layout, recipes: Sequence[str], sets: Sequence[str]) -> Outcome:
         return Outcome(ran, summaries, {own.recipe: sync(layout, params, own) for own in summaries})
 
 
-def status(layout: Layout) -> tuple[Params, dict[str, list[str]]]:
+def status(layout: Layout) -> tuple[Params, Stale]:
     with locked(layout):
         params = ParamsFile(layout.params).save()
         write_stamps(layout, params)

@@ -1,11 +1,14 @@
 """The Prefect flow: one task for each stale stage."""
 
+import signal
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from prefect import flow, task
+from prefect import flow, get_client, task
 from prefect.cache_policies import NO_CACHE
 
+from ..errors import UserError
 from ..study.layout import Layout
 from .stage_process import StageFailed, reproduce
 
@@ -15,6 +18,23 @@ RETRY_DELAYS = [2.0, 10.0]
 def _is_passing(task: Any, task_run: Any, state: Any) -> bool:
     fault = state.result(raise_on_failure=False)
     return isinstance(fault, StageFailed) and fault.passing
+
+
+def _start_server() -> None:
+    """Start the embedded server, if one is needed, deaf to Ctrl-C.
+
+    The terminal signals every process, and the server has to stay to record the interruption.
+    """
+    if sys.platform != "win32":
+        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        with get_client(sync_client=True) as client:
+            fault = client.api_healthcheck()
+    finally:
+        if sys.platform != "win32":
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT})
+    if fault:
+        raise UserError(f"Prefect's server does not answer ({fault}). Check PREFECT_API_URL.")
 
 
 def run_flow(layout: Layout, recipes: list[str], stale: Callable[[], Iterator[str]]) -> list[str]:
@@ -38,6 +58,7 @@ def run_flow(layout: Layout, recipes: list[str], stale: Callable[[], Iterator[st
     def run_study(recipes: list[str]) -> list[str]:
         return [run_stage(stage) for stage in stale()]
 
+    _start_server()
     try:
         return run_study(recipes)
     except StageFailed as failure:

@@ -14,6 +14,7 @@ from .processes import python_module
 
 HOST = "127.0.0.1"
 _STARTUP_SECONDS = 180
+_LEAN_MLFLOW = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_ENABLE_AI_GATEWAY": "false"}
 
 
 def _free_port(wanted: int | None, usual: int) -> int:
@@ -61,7 +62,7 @@ def serve_uis(layout: Layout, mlflow_port: int | None, prefect_port: int | None)
             start(
                 "mlflow",
                 arguments,
-                {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"},
+                _LEAN_MLFLOW,
                 port,
                 "/health",
             )

@@ -1,4 +1,5 @@
 import json
+import subprocess
 import zipfile
 
 import numpy as np
@@ -301,3 +302,25 @@ def test_a_dry_run_and_a_refused_add_change_nothing(tmp_path):
         study.add(scans, name="again")
     with pytest.raises(UserError, match="Choose another with --name"):
         study.add(folder(tmp_path / "else/scans", "benign/a.png"))
+
+
+@pytest.mark.parametrize("layout", ["{patient}/1.png", "{patient}/1.dcm", "x{patient}/1.dcm"])
+def test_a_file_called_1_is_not_taken_for_patient_1(layout, tmp_path):
+    for patient in "127":
+        content = dicom(PIXELS, PatientID=patient) if "dcm" in layout else encoded(PIXELS)
+        save(tmp_path / "scans" / layout.format(patient=patient), content)
+    for text in ("patient,label\n1,M\n2,B\n9,B", "patient,file,label\n1,1,M\n2,1,B\n9,1,B"):
+        listing, loaded = read(tmp_path / "scans", save(tmp_path / "t.csv", text))
+        assert list(labels(loaded).values()) == ["malignant", "benign", "no row in the table"]
+        assert [notice.subject for notice in listing.notices] == ["row 4"]
+
+
+def test_adding_again_keeps_a_source_external_and_data_in_the_study_out_of_git(tmp_path):
+    study, scans = new_study(tmp_path), folder(tmp_path / "my [scans]", "a.png")
+    study.add(scans, external=True, table=save(tmp_path / "t.csv", "file,label\na,1"))
+    again = study.add(scans, labels={"1": "benign"})
+    assert (again.external, again.labels) == (True, {"benign": 1})
+    untracked = subprocess.check_output(
+        ["git", "ls-files", "-o", "--exclude-standard"], cwd=tmp_path
+    )
+    assert untracked == b""

@@ -8,6 +8,7 @@ import signal
 import sqlite3
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import mlflow
@@ -101,6 +102,20 @@ def test_ten_new_images_and_one_corrected_mask_compute_eleven(study, home):
     save(home / "benign/secret0000_mask.png", scan(77)[1])
     assert "shape: computed 11 of 50" in command("-C", study.layout.root, "run").stderr
     assert study.status() == {}
+
+
+def test_ctrl_c_is_quiet_and_leaves_nothing_behind(study):
+    line = [sys.executable, "-m", "lesionflow.flows", "-C", study.layout.root, "run"]
+    line += ["--set", "train.seed=5"]
+    with subprocess.Popen(line, stderr=subprocess.PIPE, text=True, start_new_session=True) as run:
+        assert run.stderr.readline().startswith("train@")
+        time.sleep(1)
+        family = psutil.Process(run.pid).children(recursive=True)
+        os.killpg(run.pid, signal.SIGINT)
+        assert len(run.stderr.read()) < 100
+    assert run.returncode == 130
+    assert not psutil.wait_procs(family, 5)[1]
+    assert study.run()["ran"] == [STAGES[-1], "report"]
 
 
 def test_plain_dvc_works_and_the_next_run_logs_its_result(study):

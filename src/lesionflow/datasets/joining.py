@@ -42,19 +42,33 @@ class _Join:
             )
         return side_of(text)
 
-    def _values(self, name: str, key: str) -> set[str]:
-        """What an image offers for a key. An id that no header gives may be any path part."""
-        if key in _SIDE_KEYS:
-            return {self.facts[name]["side"]} - {""}
-        if key not in ("patient", "accession") or (self.source.pattern and self.facts[name][key]):
-            return {self.facts[name].get(key, "")} - {""}
-        return {self.facts[name][key], *naming.folders(name), naming.stem(name)} - {""}
+    def _offered(self, names: list[str], column: str, key: str) -> dict[str, str]:
+        """Each image's value for a key.
+
+        An id may be in the header, a folder's name or the file's. One place serves the whole
+        source, the one that holds the most of the table's ids, or patient 7's 1.png could be
+        taken for patient 1's.
+        """
+        stated = {
+            name: self.facts[name].get("side" if key in _SIDE_KEYS else key, "") for name in names
+        }
+        if key not in ("patient", "accession") or f"{{{key}}}" in (self.source.pattern or ""):
+            return stated
+        parts = {name: naming.folders(name) for name in names}
+        places = [stated]
+        for depth in range(max(map(len, parts.values()), default=0)):
+            places.append({name: "".join(own[depth : depth + 1]) for name, own in parts.items()})
+        places.append({name: naming.stem(name) for name in names})
+        ids = {row.cells.get(column, "") for row in self.table.rows} - {""}
+        if ids & set(stated.values()):
+            return stated
+        return max(places, key=lambda place: len(ids & set(place.values())))
 
     def _keys(self, names: list[str]) -> dict[str, str]:
         """Each join column, with the fact that it must equal."""
         keys = {self.table.require(column): key for column, key in self.source.join.items()}
-        for key in keys.values():
-            if not any(self._values(name, key) for name in names):
+        for column, key in keys.items():
+            if not any(self._offered(names, column, key).values()):
                 raise UserError(
                     f"No image has a value for '{key}' to join on. Give a DICOM keyword such as "
                     "PatientID, a field of --pattern, or patient, side or accession."
@@ -74,11 +88,17 @@ class _Join:
 
     def _match_files(self, names: list[str]) -> Matches:
         finder, matches = naming.Finder(names), defaultdict(list)
+        # Each patient's folder may have its own 1.png.
+        images_of = defaultdict(list)
+        for name, patient in self._offered(names, self.roles.get("patient", ""), "patient").items():
+            images_of[patient].append(name)
+        finders = {patient: naming.Finder(own) for patient, own in images_of.items() if patient}
+        by_patient = any(self.cell(row, "patient") in finders for row in self.table.rows)
         for row in self.table.rows:
-            found = finder.find(self.cell(row, "file"))
-            for role in ("patient", "accession"):  # each patient's folder may have its own 1.png
-                if len(found) > 1 and (value := self.cell(row, role)):
-                    found = [name for name in found if value in self._values(name, role)] or found
+            reference, own = self.cell(row, "file"), finders.get(self.cell(row, "patient"))
+            found = (own and own.find(reference)) or finder.find(reference)
+            if len(found) > 1 and by_patient and not own:
+                continue  # other patients' files of that name
             if len(found) > 1:
                 raise UserError(
                     f"{self.table.name}, row {row.number}: '{self.cell(row, 'file')}' is "
@@ -90,6 +110,7 @@ class _Join:
 
     def _match_keys(self, names: list[str]) -> Matches:
         keys = self._keys(names)
+        offered = {column: self._offered(names, column, key) for column, key in keys.items()}
         first = next((c for c, key in keys.items() if key not in _SIDE_KEYS), next(iter(keys)))
 
         def wanted(row: Row, column: str) -> str:
@@ -100,19 +121,20 @@ class _Join:
 
         def fits(row: Row, name: str, column: str) -> bool:
             either_side = keys[column] in _SIDE_KEYS and not wanted(row, column)
-            return either_side or wanted(row, column) in self._values(name, keys[column])
+            return either_side or wanted(row, column) == offered[column][name] != ""
 
         if set(keys.values()) & set(_SIDE_KEYS):
             self.sideless = {name for name in names if not self.facts[name]["side"]}
         index = defaultdict(list)
         for row in self.table.rows:
             index[wanted(row, first)].append(row)
-        matches = {}
-        for name in names:
-            near = [row for value in self._values(name, keys[first]) for row in index[value]]
-            rows = [row for row in near if all(fits(row, name, column) for column in keys)]
-            matches[name] = sorted(rows, key=lambda row: row.number)
-        return matches
+        index.pop("", None)
+        return {
+            name: [
+                row for row in index[offered[first][name]] if all(fits(row, name, c) for c in keys)
+            ]
+            for name in names
+        }
 
     def match(self, names: list[str]) -> Matches:
         return self._match_files(names) if self.by_file else self._match_keys(names)
@@ -152,6 +174,7 @@ def join_table(listing: Listing, dataset: Dataset, path: Path, facts: dict[str, 
     """Give the entries their rows' labels, patients, outlines and other columns."""
     join = _Join(dataset, path, facts)
     table = join.table
+    listing.used.update(name for name in dataset.files.names if name.endswith(table.name))
     if "label" not in join.roles and not any(entry.label for entry in listing.entries):
         raise UserError(
             f"{table.name} has no label column among {', '.join(table.columns.values())}. "

@@ -21,6 +21,7 @@ from lesionflow.reporting.contact_sheet import ContactSheet
 from lesionflow.schema import explain
 from lesionflow.study.layout import Layout
 from lesionflow.study.params_file import ParamsFile
+from lesionflow.study.storage import replace_file
 
 
 @dataclass
@@ -101,6 +102,15 @@ def _link(link: Path, target: Path) -> None:
     link.symlink_to(target.resolve(), target_is_directory=target.is_dir())
 
 
+def _hide_from_git(layout: Layout, path: Path) -> None:
+    """Scans or a table kept inside the study would otherwise go in with the next `git add`."""
+    if path.is_relative_to(layout.root) and not path.is_relative_to(layout.data):
+        ignored = layout.root / ".gitignore"
+        rule = "/" + re.sub(r"([][*?\\ ])", r"\\\1", path.relative_to(layout.root).as_posix())
+        if rule not in (rules := ignored.read_text("utf-8").splitlines()):
+            replace_file(ignored, "\n".join([*rules, rule, ""]).encode())
+
+
 def add_source(
     layout: Layout,
     path: Path,
@@ -110,7 +120,7 @@ def add_source(
     dry_run: bool = False,
     **options: Any,
 ) -> Survey:
-    """Read the whole source once, then link to it. Adding it again replaces its settings."""
+    """Read the whole source once, then link to it. Adding it again changes only what is given."""
     if layout.root.is_relative_to(path.resolve()):
         raise UserError(f"The study lies inside {path}. Keep the study and its sources apart.")
     name, params_file = name or default_name(path), ParamsFile(layout.params)
@@ -120,8 +130,10 @@ def add_source(
     for other in before.sources:
         if other != name and (layout.data / other).resolve() == path.resolve():
             raise UserError(f"{path} is already in the study as '{other}'.")
-    if name in before.sources and not link.exists() and not (table or any(options.values())):
-        options = before.sources[name].model_dump(exclude={"table"})  # relinking, as in a clone
+    if known := before.sources.get(name):
+        given = {key: value for key, value in options.items() if value}
+        options = known.model_dump(exclude={"table"}) | given
+        table = table or (layout.root / known.table if known.table else None)
     source, table = describe_source(path, table, options)
     if table:
         source = source.model_copy(update={"table": f"data/{name}.table"})
@@ -138,5 +150,7 @@ def add_source(
     _link(link, path)
     if table and source.table:
         _link(layout.root / source.table, table)
+    for own in filter(None, (path, table)):
+        _hide_from_git(layout, own.resolve())
     params_file.save()
     return survey

@@ -46,7 +46,7 @@ def load(name: str, weights: str | None, size: int) -> Embedding:
     try:
         with torch.device("meta"):
             family = type(timm.create_model(name))
-        sized = "img_size" in inspect.signature(family).parameters
+        sized = any("img_size" in inspect.signature(own).parameters for own in family.__mro__[:-1])
         options: dict[str, Any] = {"img_size": size} if sized else {}
         if weights:
             options["pretrained_cfg_overlay"] = {"file": weights, "custom_load": False}
