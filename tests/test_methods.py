@@ -86,7 +86,7 @@ def test_the_tiny_network_learns_from_either_input(carrier):
         features[:, 0] += 4 * labels
     batch, model = (
         Batch({"x": features}, {"v": pixels}),
-        {"method": "tiny-net", "view": "v", "epochs": 40},
+        {"method": "tiny-net", "view": "v"},
     )
     model = steps.Model.named(model)
     state = model.fit(Training(batch.take(np.arange(160)), labels[:160], CLASSES), 0)

@@ -1,5 +1,6 @@
 """Many arrays in one .npz file, each under the hash of its content."""
 
+import io
 import zipfile
 from collections.abc import Iterable
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Self
 import numpy as np
 
 from lesionflow.arrays import Tensor
+from lesionflow.study.tensors import NPY_HEADERS
 
 
 class PackWriter:
@@ -52,7 +54,8 @@ class Packs:
 
     def __getitem__(self, key: str) -> Tensor:
         archive, name = self._homes[key]
-        with archive.open(name) as stream:
+        stream = io.BytesIO(archive.read(name))
+        with NPY_HEADERS:
             array = np.lib.format.read_array(stream)
         width = name.split(".")[1:-1]
         return np.unpackbits(array, axis=1, count=int(width[0])).view(bool) if width else array

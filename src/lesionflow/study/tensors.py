@@ -1,5 +1,6 @@
 """Named views and feature blocks on disk: one .npy file each, read without loading it whole."""
 
+import threading
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
@@ -7,10 +8,14 @@ import numpy as np
 
 from lesionflow.arrays import Tensor
 
+NPY_HEADERS = threading.Lock()
+"""NumPy parses headers with `ast`, which in Python 3.11 can fail if two threads use it at once."""
+
 
 def read_tensors(folder: Path, names: Iterable[str] | None = None) -> dict[str, Tensor]:
     chosen = sorted(path.stem for path in folder.glob("*.npy")) if names is None else names
-    return {name: np.load(folder / f"{name}.npy", mmap_mode="r") for name in chosen}
+    with NPY_HEADERS:
+        return {name: np.load(folder / f"{name}.npy", mmap_mode="r") for name in chosen}
 
 
 def write_tensors(folder: Path, tensors: Mapping[str, Tensor]) -> None:

@@ -21,10 +21,12 @@ class Network(nn.Module):
                     nn.ReLU(),
                 ]
             )
+        # Or the convolutions memorise a small training set before the features are heard.
+        self.dropout = nn.Dropout(0.7)
         self.hidden = nn.Sequential(nn.Linear(4 * width + features, 4 * width), nn.ReLU())
         self.output = nn.Linear(4 * width, classes)
 
     def forward(self, pixels: torch.Tensor, features: torch.Tensor) -> torch.Tensor:
-        seen = self.convolutions(pixels / 127.5 - 1).mean((2, 3))
+        seen = self.dropout(self.convolutions(pixels / 127.5 - 1).mean((2, 3)))
         logits: torch.Tensor = self.output(self.hidden(torch.cat([seen, features], 1)))
         return logits
