@@ -16,9 +16,8 @@ class LesionModel(PythonModel):
     def load_context(self, context: Any) -> None:
         self._predictor = load_model(context.artifacts["bundle"])
 
-    # MLflow turns type hints here into input checks of its own.
-    def predict(self, context, model_input, params=None):  # type: ignore[no-untyped-def]
-        masks = model_input.get("mask", [None] * len(model_input))
+    def predict(self, context: Any, model_input: pd.DataFrame, params: Any = None) -> pd.DataFrame:
+        masks = model_input.reindex(columns=["mask"])["mask"]
         pairs = zip(model_input["image"], masks, strict=True)
         rows: list[dict[str, object]] = []
         for answer in self._predictor.predict_many(
