@@ -67,6 +67,9 @@ def run_probes(
             ("the outlines alone", drawn, shapes(list(drawn["outline"]))),
         ):
             probes += _probe(source, clue, among, clues, "label", positive)
-        outlined = (everything[["outline"]] != "").to_numpy()
-        probes += _probe(source, "the missing outlines", everything, outlined, "finding", "normal")
+        if not (own["finding"] == "normal").any():  # warn before the task takes them in
+            outlined = (everything[["outline"]] != "").to_numpy()
+            probes += _probe(
+                source, "the missing outlines", everything, outlined, "finding", "normal"
+            )
     return probes
