@@ -12,36 +12,32 @@ from ..study.layout import Layout, RecipePaths
 from ..study.params import Params
 from ..study.params_file import load_params
 from ..study.recipe import Recipe
-from ..study.stamps import read_stamp, stamp_of
+from ..study.stamps import Stamp, read_stamp, stamp_of
 
 # Faults that may be gone a moment later: a network, a busy file, a network drive.
 _PASSING = (errno.EAGAIN, errno.EBUSY, errno.EINTR, errno.EIO, errno.ESTALE)
 
 
-def _inputs(stage: str, layout: Layout, params: Params) -> object:
-    """What a person might edit. DVC would record an edit made in mid-stage as if it were used."""
+def _inputs(stage: str, layout: Layout, params: Params) -> tuple[object, Stamp] | None:
+    """What a person might edit; None if the stage's source or recipe has been removed."""
     kind, _, name = stage.partition("@")
-    if kind == "stamp":
-        return None
     own: object = params.report
     if kind == "merge":
-        own = params.sources, params.merge, [file_digest(p) for p in _cohort_files(layout)]
+        files = [file_digest(path) for path in (layout.ledger, layout.overrides) if path.exists()]
+        own = params.sources, params.merge, files
     elif name:
         own = (params.sources if kind == "ingest" else params.recipes).get(name)
-    return own and (own, stamp_of(stage, layout, params))
-
-
-def _cohort_files(layout: Layout) -> list[Path]:
-    return [path for path in (layout.ledger, layout.overrides) if path.exists()]
+    return None if own is None else (own, stamp_of(stage, layout, params))
 
 
 def _guarded(stage: str, work: Callable[[Layout, Params], None]) -> None:
+    """DVC would record an edit made in mid-stage as if it had been used."""
     layout = Layout.of_study(Path.cwd())
     params = load_params(layout.params)
+    if stage == "stamp":
+        return work(layout, params)
     before = _inputs(stage, layout, params)
-    if stage != "stamp" and (
-        not before or stamp_of(stage, layout, params) != read_stamp(layout, stage)
-    ):
+    if before is None or before[1] != read_stamp(layout, stage):
         raise UserError(f"The data, code or params of {stage} changed during the run. Run again.")
     work(layout, params)
     if _inputs(stage, layout, load_params(layout.params)) != before:

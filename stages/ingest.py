@@ -15,7 +15,7 @@ def ingest(layout: Layout, params: Params, name: str) -> None:
     source, data, out = params.sources[name], layout.data / name, layout.ingest / name
     if not data.exists():
         raise UserError(missing_source(name))
-    ingest_source(data, source, layout.root / source.table if source.table else None, out)
+    ingest_source(data, source, source.table_in(layout.root), out)
     shutil.copyfile(stamp_path(layout, f"ingest@{name}"), out / INGESTED_STAMP)
 
 

@@ -3,12 +3,16 @@ from itertools import combinations
 
 import cv2
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from lesionflow.cohort.duplicates import Pair, describe, find_duplicates
+from lesionflow.cohort.screening import find_copies
+from lesionflow.digests import digest
+from lesionflow.study.cache import Cache
 
 
 def to_grey(values):
@@ -117,8 +121,9 @@ def test_the_smallest_cohorts_have_no_pairs(count):
 
 
 @pytest.mark.parametrize("grey", [scan(0), scan(0, 16), np.zeros((64, 64), np.uint8)])
-def test_identical_images_pair(grey):
-    assert find_duplicates([describe(grey), describe(grey.copy())], jobs=1) == [Pair(0, 1, 1.0)]
+def test_identical_images_pair(grey, tmp_path):
+    rows = pd.DataFrame({"image": [digest(grey), digest(grey.copy())]})
+    assert find_copies(rows, {digest(grey): grey}, Cache(tmp_path)) == [Pair(0, 1, 1.0)]
 
 
 def test_featureless_images_pair_with_nothing():

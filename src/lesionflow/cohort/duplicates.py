@@ -5,8 +5,6 @@ An index proposes pairs, each with a transform (`proposals`), and shared speckle
 anatomy, provided that a trace of speckle remains or that confirmed pairs already link them.
 """
 
-import hashlib
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -46,7 +44,6 @@ Links = dict[int, dict[int, Floats]]
 class Signature(NamedTuple):
     """All that `find_duplicates` needs of one image: about 65 KB at most."""
 
-    digest: NDArray[np.uint8]
     thumbnail: Grey
     position: NDArray[np.complex64]
     heading: NDArray[np.complex64]
@@ -64,8 +61,6 @@ class Pair(NamedTuple):
 
 def describe(grey: Grey) -> Signature:
     """Reduce an image of any size to its signature. Safe to call from several threads."""
-    digest = hashlib.sha256(repr(grey.shape).encode())
-    digest.update(np.ascontiguousarray(grey).data)
     scale = min(1.0, (THUMBNAIL_PIXELS / grey.size) ** 0.5)
     size = [max(1, round(side * scale)) for side in grey.shape[::-1]]
     thumbnail = np.asarray(cv2.resize(grey, size, interpolation=cv2.INTER_AREA), np.uint8)
@@ -74,13 +69,14 @@ def describe(grey: Grey) -> Signature:
     keypoints = detect(
         np.where(tissue(thumbnail) & (thumbnail - erased < MARK_CONTRAST), thumbnail, erased)
     )
-    return Signature(np.frombuffer(digest.digest(), np.uint8), thumbnail, *keypoints)
+    return Signature(thumbnail, *keypoints)
 
 
 def find_duplicates(signatures: Sequence[Signature], *, jobs: int) -> list[Pair]:
     """List the verified pairs in order, using `jobs` threads. The result is the same for any.
 
     The copies of one picture are connected by pairs, but not every two of them need be a pair.
+    Identical images are for the caller to pair, as plain or tiny ones have no keypoints.
     """
     keypoints = {
         image: Keypoints(s.position, s.heading, s.mirrored, s.descriptor)
@@ -113,7 +109,6 @@ def find_duplicates(signatures: Sequence[Signature], *, jobs: int) -> list[Pair]
             if not confirm(by_keypoints(rest, leaders, pool)):
                 break
         confirm(_implied(links), linked=True)
-    scores.update(dict.fromkeys(_identical(signatures), 1.0))
     return sorted(Pair(first, second, score) for (first, second), score in scores.items())
 
 
@@ -156,15 +151,3 @@ def _implied(links: Links) -> Iterator[Proposal]:
         if len(group) <= SMALL_GROUP:
             for a, b in combinations(sorted(group), 2):
                 yield Proposal(a, b, group[b] @ np.linalg.inv(group[a]))
-
-
-def _identical(signatures: Sequence[Signature]) -> Iterator[tuple[int, int]]:
-    """Pair equal images, including those too small or too plain to have keypoints."""
-    groups = defaultdict(list)
-    for index, signature in enumerate(signatures):
-        groups[signature.digest.tobytes()].append(index)
-    for group in groups.values():
-        if len(group) <= SMALL_GROUP:
-            yield from combinations(group, 2)
-        else:
-            yield from ((group[0], other) for other in group[1:])

@@ -8,7 +8,7 @@ import pandas as pd
 from lesionflow.cohort.columns import column_of
 from lesionflow.cohort.groups import Link, components
 from lesionflow.cohort.settings import Exclusion, Merge
-from lesionflow.datasets.labels import PENDING, SEVERITY, plain
+from lesionflow.datasets.labels import label_fault, plain
 from lesionflow.datasets.tables import number
 from lesionflow.errors import UserError
 
@@ -20,10 +20,8 @@ def _exclude(rows: pd.DataFrame, which: "pd.Series[bool]", reason: "str | pd.Ser
 
 
 def exclude_unlabelled(rows: pd.DataFrame, settings: Merge) -> None:
-    finding = rows["finding"]
-    _exclude(rows, finding == "", "no label")
-    _exclude(rows, finding == PENDING, "label pending")
-    _exclude(rows, ~finding.isin([*SEVERITY, *settings.task]), "unknown label: " + finding)
+    faults = rows["finding"].map(lambda label: label_fault(label, settings.task))
+    _exclude(rows, faults != "", faults)
 
 
 def _meets(rule: Exclusion, text: str, file: str) -> bool:

@@ -4,7 +4,6 @@ import atexit
 import io
 import queue
 import warnings
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,8 +12,6 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 from lesionflow.datasets.files import has_dicom_magic
 from lesionflow.datasets.picture import MAX_PIXELS, Picture, check_size, full_range, stretch
 from lesionflow.errors import UserError
-
-Decoder = Callable[[bytes], Picture]
 
 _FORMATS = ("PNG", "JPEG", "BMP", "TIFF", "PPM")
 _idle_workers: "queue.SimpleQueue[Any]" = queue.SimpleQueue()

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 PENDING = "pending"
 SEVERITY = ("normal", "benign", "abnormal", "malignant")
@@ -30,6 +30,13 @@ def standard_label(text: str, own: Mapping[str, str] | None = None) -> str:
         return PENDING
     word = re.sub(r"^(normal|benign|malignant) (case|lesion|tumou?r|nodule)s?$", r"\1", word)
     return _STANDARD.get(word, word)
+
+
+def label_fault(label: str, task: Collection[str]) -> str:
+    """Why an image with this label cannot be used; empty if it can."""
+    if fault := {"": "no label", PENDING: "label pending"}.get(label):
+        return fault
+    return "" if label in SEVERITY or label in task else f"unknown label: {label}"
 
 
 def worst(labels: Iterable[str]) -> str:

@@ -1,5 +1,6 @@
 """A source's section of params.yaml."""
 
+from pathlib import Path
 from typing import Literal
 
 from pydantic import Field
@@ -24,3 +25,6 @@ class Source(Section):
     join: dict[str, str] = Field({}, description="Columns, each with its DICOM tag or path field")
     pattern: str | None = Field(None, description="Path fields, as in {patient}/{side}/*")
     labels: dict[str, str] = Field({}, description="The source's own labels, each with its meaning")
+
+    def table_in(self, study: Path) -> Path | None:
+        return study / self.table if self.table else None

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from lesionflow import progress
 from lesionflow.datasets.files import Files
-from lesionflow.datasets.labels import PENDING, SEVERITY
+from lesionflow.datasets.labels import label_fault
 from lesionflow.datasets.listing import Dataset, Notice
 from lesionflow.datasets.readers import reader_named, recognise
 from lesionflow.datasets.reading import list_source, load_entries
@@ -76,16 +76,13 @@ def _survey(name: str, dataset: Dataset, task: list[str], sheet: ContactSheet | 
         entry = loaded.entry
         if sheet:
             sheet.add(loaded, survey.images)
-        if entry.reason:
-            kind, _, detail = entry.reason.partition(": ")
+        if reason := entry.reason or label_fault(entry.label, task):
+            kind, _, detail = reason.partition(": ")
             survey.notices.append(Notice(kind, entry.file, detail))
-        elif entry.label in (*SEVERITY, *task):
+        else:
             survey.labels[entry.label] += 1
             survey.outlined += loaded.outline is not None
             patients.add(entry.patient)
-        else:
-            kind = {"": "no label", PENDING: "label pending"}.get(entry.label, "unknown label")
-            survey.notices.append(Notice(kind, entry.file, entry.label * (entry.label != PENDING)))
         if loaded.outline_fault:
             survey.notices.append(Notice("outline dropped", entry.file, loaded.outline_fault))
     survey.patients = len(patients - {""})
@@ -133,7 +130,7 @@ def add_source(
     if known := before.sources.get(name):
         given = {key: value for key, value in options.items() if value}
         options = known.model_dump(exclude={"table"}) | given
-        table = table or (layout.root / known.table if known.table else None)
+        table = table or known.table_in(layout.root)
     source, table = describe_source(path, table, options)
     if table:
         source = source.model_copy(update={"table": f"data/{name}.table"})

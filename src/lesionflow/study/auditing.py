@@ -65,7 +65,7 @@ def audit_study(layout: Layout, out: Path) -> Findings:
     if not params.sources:
         raise UserError("The study has no sources. Give a folder to audit, or `add` one.")
     raw = {
-        name: _Raw(layout.data / name, own, layout.root / own.table if own.table else None)
+        name: _Raw(layout.data / name, own, own.table_in(layout.root))
         for name, own in params.sources.items()
     }
     return _audit(raw, params.merge, layout, out)

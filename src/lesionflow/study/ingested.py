@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from lesionflow.datasets.listing import Notice
 from lesionflow.study.frames import read_frame
+from lesionflow.study.packs import PIXELS
 from lesionflow.study.storage import read_document
 
 
@@ -31,4 +32,4 @@ class Ingested:
     @classmethod
     def read(cls, folder: Path) -> "Ingested":
         about = read_document(folder / "about.json", About)
-        return cls(about, read_frame(folder / "manifest.parquet"), folder / "pixels.npz")
+        return cls(about, read_frame(folder / "manifest.parquet"), folder / PIXELS)

@@ -14,7 +14,7 @@ from lesionflow.datasets.source import Source
 from lesionflow.hardware import libraries_on_one_thread
 from lesionflow.study.frames import write_frame
 from lesionflow.study.ingested import About
-from lesionflow.study.packs import PackWriter
+from lesionflow.study.packs import PIXELS, PackWriter
 from lesionflow.study.storage import write_document
 
 
@@ -43,7 +43,7 @@ def _manifest_row(loaded: Loaded) -> dict[str, object]:
 @libraries_on_one_thread()
 def ingest_source(data: Path, source: Source, table: Path | None, out: Path) -> None:
     rows = []
-    with Files(data) as files, PackWriter(out / "pixels.npz") as pack:
+    with Files(data) as files, PackWriter(out / PIXELS) as pack:
         listing = list_source(Dataset(files, source, table))
         loads = load_entries(listing.entries, files)
         for loaded in progress.track(loads, len(listing.entries), "Reading images"):

@@ -11,6 +11,9 @@ import numpy as np
 from lesionflow.arrays import Tensor
 from lesionflow.study.tensors import NPY_HEADERS
 
+PIXELS = "pixels.npz"
+"""A source's pack of images and outlines."""
+
 
 class PackWriter:
     """Writes as it goes, so memory stays flat. The same arrays give the same bytes."""

@@ -14,14 +14,14 @@ from lesionflow.methods.data import Scan, Synthetic
 from lesionflow.methods.steps import Augmentation
 from lesionflow.study.frames import read_frame, write_frame
 from lesionflow.study.layout import RecipePaths
-from lesionflow.study.packs import Packs
+from lesionflow.study.packs import PIXELS, Packs
 
 FINAL = -1
 """Stands in for a fold's number when fitting on all of dev."""
 
 
 def source_packs(paths: RecipePaths) -> list[Path]:
-    return [folder / "pixels.npz" for folder in paths.ingested]
+    return [folder / PIXELS for folder in paths.ingested]
 
 
 def scan_of(packs: Packs, image: str, region: str, row_mm: float, column_mm: float) -> Scan:
