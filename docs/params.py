@@ -46,6 +46,7 @@ KINDS = {
     "mask": steps.MaskMethod,
     "augment": steps.Augmentation,
     "transform": steps.Transform,
+    "transform.NAME.then": steps.Filter,
     "extract": steps.Extractor,
     "select": steps.Selector,
     "train.resample": steps.Resampler,

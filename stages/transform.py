@@ -15,7 +15,7 @@ def transform(paths: RecipePaths, recipe: Recipe) -> None:
 
     def views(row: int) -> dict[str, Tensor]:
         scan = samples.scan(row, recipe.augment)
-        return {name: step.apply(scan) for name, step in recipe.transform.items()}
+        return {name: step.view(scan) for name, step in recipe.transform.items()}
 
     rows = progress.track(hardware.in_threads(views, range(count)), count, "Views")
     write_rows(paths.transform, rows, count)

@@ -91,7 +91,8 @@ class Predictor:
     def _classify(self, scans: Sequence[Scan]) -> Iterator[Prediction]:
         recipe = self._recipe
         views = [
-            {name: step.apply(scan) for name, step in recipe.transform.items()} for scan in scans
+            {name: step.view(scan, simulate=False) for name, step in recipe.transform.items()}
+            for scan in scans
         ]
         samples = [
             Sample(partial(replace, scan), own) for scan, own in zip(scans, views, strict=True)

@@ -11,12 +11,15 @@ import pkgutil
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
+
+import numpy as np
+from pydantic import BeforeValidator, Field, SerializeAsAny
 
 from lesionflow.arrays import Floats, Ints, Mask, State, Tensor
 from lesionflow.errors import suggest
 from lesionflow.methods.data import Batch, Blocks, Sample, Scan, Synthetic, Training
-from lesionflow.schema import Section
+from lesionflow.schema import Section, listed
 
 Inputs = tuple[Tensor, ...]
 """Everything that one sample's features depend on."""
@@ -56,6 +59,10 @@ class Step(Section):
     def views_used(self) -> tuple[str, ...]:
         return ()
 
+    def parts(self) -> tuple["Step", ...]:
+        """The steps among its params, whose code it runs."""
+        return ()
+
 
 class MaskMethod(Step):
     package = "masks"
@@ -81,12 +88,42 @@ class Augmentation(Step):
     def make(self, parents: Sequence[Scan], draws: Sequence[float]) -> Scan: ...
 
 
+class Filter(Step):
+    package = "filters"
+    simulated: ClassVar[bool] = False
+    """Whether it spoils images for an experiment, and so is left out of prediction."""
+
+    @abstractmethod
+    def apply(self, view: Floats) -> Floats:
+        """Channels by height by width, in float32. The same view gives the same result."""
+
+
+Filters = Annotated[
+    tuple[Annotated[SerializeAsAny[Filter], BeforeValidator(Filter.named)], ...],
+    BeforeValidator(listed),
+]
+
+
 class Transform(Step):
     package = "transforms"
+    then: Filters = Field(
+        (), description="Filters to apply to the view, in order", exclude_if=lambda own: not own
+    )
 
     @abstractmethod
     def apply(self, scan: Scan) -> Tensor:
         """Channels by height by width on a scale of 0 to 255, the same shape for every scan."""
+
+    def parts(self) -> tuple[Step, ...]:
+        return self.then
+
+    def view(self, scan: Scan, *, simulate: bool = True) -> Tensor:
+        view = self.apply(scan)
+        for step in self.then:
+            if simulate or not step.simulated:
+                view = step.apply(view.astype(np.float32))
+        # Half precision is finer than a grey level, and halves what a study stores.
+        return view.astype(np.float16) if self.then else view
 
 
 class Extractor(Step):

@@ -13,6 +13,7 @@ _DISTRIBUTIONS = {
     "PIL": "pillow",
     "cv2": "opencv-python-headless",
     "imblearn": "imbalanced-learn",
+    "pywt": "pywavelets",
     "ruamel": "ruamel.yaml",
     "sklearn": "scikit-learn",
 }

@@ -19,7 +19,7 @@ from lesionflow.study.recipe import BUILT_IN, RECIPE_STAGES, Recipe, built_in_re
 from lesionflow.study.storage import replace_file
 
 _STEP_KEYS = ("mask", "model", "resample")
-_STEP_SECTIONS = ("augment", "transform", "extract", "select")
+_STEP_SECTIONS = ("augment", "transform", "extract", "select", "then")
 
 
 def _parse(text: str | bytes, where: str, *, editable: bool = False) -> Any:

@@ -74,6 +74,12 @@ class Recipe(Section):
 
     def steps_of(self, stage: str) -> Iterator[steps.Step]:
         """The steps whose code runs in a stage."""
+        pending = list(self._named_in(stage))
+        for step in pending:
+            pending += step.parts()
+            yield step
+
+    def _named_in(self, stage: str) -> Iterator[steps.Step]:
         if stage == "mask":
             yield self.mask
         if stage in ("augment", "transform", "extract"):

@@ -10,6 +10,11 @@ from lesionflow.methods.data import Scan
 from lesionflow.methods.steps import Transform
 
 
+def resized(pixels: Tensor, rows: int, columns: int) -> Tensor:
+    """Pillow filters before it shrinks, so speckle does not alias. Takes uint8 or float32."""
+    return np.asarray(Image.fromarray(pixels).resize((columns, rows), Image.Resampling.BICUBIC))
+
+
 class Crop(Transform):
     """The region's bounding box, enlarged, cut at the image's edges and resized to a square."""
 
@@ -23,9 +28,7 @@ class Crop(Transform):
             max(top - down, 0) : top + height + down,
             max(left - across, 0) : left + width + across,
         ]
-        # Pillow filters before it shrinks, so speckle does not alias.
-        resized = Image.fromarray(window).resize((self.size, self.size), Image.Resampling.BICUBIC)
-        return np.asarray(resized)[None]
+        return resized(window, self.size, self.size)[None]
 
 
 STEP = Crop

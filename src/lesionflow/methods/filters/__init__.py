@@ -1,0 +1,1 @@
+"""Steps that change a view after it has been cut from the scan."""

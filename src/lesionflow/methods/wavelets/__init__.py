@@ -1,0 +1,1 @@
+"""Wavelet and bandelet transforms of arrays, for use with or without a study."""
