@@ -81,7 +81,7 @@ class PyramidPooling(nn.Module):
             means = cell_means(rows, columns, cells).to(features)
             # A pixel takes the summaries of the cells that it lies in.
             parts.append((means / means.sum(0)).T @ level(means @ parts[0]).relu())
-        return torch.cat(parts, 2).mT.unflatten(2, (rows, columns))
+        return torch.unflatten(torch.cat(parts, 2).mT, 2, (rows, columns))
 
 
 class OSegNet(nn.Module):

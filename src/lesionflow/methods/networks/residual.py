@@ -91,5 +91,5 @@ class Residual(nn.Module):
 
 
 def dense_layer(before: int, after: int) -> nn.Sequential:
-    # Without the norm, Adam at the paper's rate of 0.01 switches most units off for good.
+    # The norm holds the scale steady under the paper's high learning rate, 0.01.
     return nn.Sequential(nn.Linear(before, after), nn.LayerNorm(after), nn.ReLU())
