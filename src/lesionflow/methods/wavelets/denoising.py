@@ -24,12 +24,13 @@ BLOCK_SIDE = 8
 SEARCH_RADIUS = 4
 
 
-def orthogonal(wavelet: str) -> str:
-    """Returns the name if it is an orthogonal wavelet's: only those keep the level of noise."""
+def orthogonal(wavelet: str, *, also: tuple[str, ...] = ()) -> str:
+    """Returns the name if it is in `also`, or an orthogonal wavelet's: those keep noise white."""
     import pywt
 
     # dmey is marked orthogonal, but is a truncation that does not reconstruct its input.
     names = [name for family in ("haar", "db", "sym", "coif") for name in pywt.wavelist(family)]
+    names += also
     if wavelet not in names:
         raise ValueError(f"'{wavelet}' is not an orthogonal wavelet. {suggest(wavelet, names)}")
     return wavelet
