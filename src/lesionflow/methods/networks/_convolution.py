@@ -104,7 +104,7 @@ class _Direct(torch.autograd.Function):
         ctx.save_for_backward(maps, weight)
         images = to_images(maps)
         results = to_maps(np.empty((*images.shape[:3], len(weight)), images.dtype))
-        for one, result in zip(maps.split(1), results.split(1), strict=True):
+        for one, result in zip(torch.split(maps, 1), torch.split(results, 1), strict=True):
             result.copy_(torch.conv2d(one, weight, padding=1))
         return results
 

@@ -50,7 +50,7 @@ def sparse(matrix: Floats, dtype: np.dtype[Any]) -> Sparse:
 
 @_inlined
 def _product(
-    counts: Ints, columns: Ints, weights: Floats, row: int, source: Floats, out: Floats, at: int
+    counts: Ints, columns: Ints, weights: Floats, row: int, source: Floats, out: Floats, at: Any
 ) -> None:
     """out[at] = matrix[row] @ source. Four terms a pass save three of every four stores."""
     for k in range(0, counts[row], 4):
