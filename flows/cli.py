@@ -230,13 +230,15 @@ def status(as_json: Json = False, folder: Folder = None) -> None:
 
 @app.command()
 def recipes(as_json: Json = False, folder: Folder = None) -> None:
-    """List the built-in recipes."""
+    """List the built-in recipes and their presets."""
     from ..study.params_file import built_in_recipe
+    from ..study.presets import presets
     from ..study.recipe import built_in_recipes
 
+    described = built_in_recipes() | {name: own.description for name, own in presets().items()}
     found = [
         {"name": name, "track": built_in_recipe(name).track, "description": description}
-        for name, description in built_in_recipes().items()
+        for name, description in described.items()
     ]
     if as_json:
         return printing.show_json(found)

@@ -78,7 +78,7 @@ def show_comparison(summaries: Sequence["Summary"]) -> None:
         for one in reversed(own.shown()):
             title = f"{one.title} *" if one is own.headline() else one.title
             rates = (str(one.metrics[name]).split()[0] for name in ("sensitivity", "specificity"))
-            rows.append((own.recipe, own.track, title, one.n, one.metrics["auc"], *rates))
+            rows.append((own.recipe, own.kind, title, one.n, one.metrics["auc"], *rates))
     show_table(rows)
     show("* The headline: the worst external source, else test, else cross-validation.")
 

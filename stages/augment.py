@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from ..methods.data import Synthetic
 from ..study.fitting import check_trainable
 from ..study.layout import RecipePaths
 from ..study.recipe import Recipe
@@ -10,15 +11,16 @@ from ._runner import run_recipe_stage
 
 
 def augment(paths: RecipePaths, recipe: Recipe) -> None:
-    real = Samples.planned(paths, [])
-    check_trainable(real.labels, real.fold_of, real.classes, recipe.track)
-    dev = real.training(FINAL)
-    plans = [
-        (position, replace(plan, parents=tuple(dev[list(plan.parents)].tolist())))
-        for position, step in enumerate(recipe.augment)
-        for plan in step.plan(real.labels[dev], real.fold_of[dev])
-    ]
-    Samples.planned(paths, plans).write()
+    """Each step plans from the dev images and from what the steps before it planned."""
+    plans: list[tuple[int, Synthetic]] = []
+    samples = Samples.planned(paths, plans)
+    check_trainable(samples.labels, samples.fold_of, samples.classes, recipe.track)
+    for position, step in enumerate(recipe.augment):
+        dev = samples.training(FINAL)
+        for plan in step.plan(samples.as_pool(dev, recipe.augment)):
+            plans.append((position, replace(plan, parents=tuple(dev[list(plan.parents)].tolist()))))
+        samples = Samples.planned(paths, plans)
+    samples.write()
 
 
 if __name__ == "__main__":

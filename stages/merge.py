@@ -25,7 +25,8 @@ def merge(layout: Layout, params: Params) -> None:
     ledger = Ledger.read(layout.ledger)
     cohort = assemble(sources, params.merge, ledger, layout.overrides, Cache(layout.cache))
     usable = cohort.rows[cohort.rows["split"] != "excluded"]
-    write_frame(layout.merge / "cases.parquet", usable[[*_CASES, "in_task"]])
+    cases = usable[[*_CASES, "in_task"]].assign(normal=usable["finding"] == "normal")
+    write_frame(layout.merge / "cases.parquet", cases)
     labels = usable.loc[usable["in_task"], ["case_id", "source", "file", "label"]]
     write_frame(layout.merge / "labels.parquet", labels)
     write_json(layout.merge / "classes.json", cohort.findings.classes)

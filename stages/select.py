@@ -1,13 +1,15 @@
 """Fit the selectors on each fold's training rows, and on all of dev."""
 
+import numpy as np
+
 from ..methods.chain import apply_chain, fit_chain
-from ..methods.data import Batch, Training
-from ..study.cache import to_bytes
-from ..study.fitting import each_fold
+from ..methods.data import Batch
+from ..study.cache import write_state
+from ..study.fitting import Report, each_fold
 from ..study.layout import RecipePaths
 from ..study.recipe import Recipe
 from ..study.samples import FINAL, Samples
-from ..study.tensors import read_tensors, write_tensors
+from ..study.tensors import stored_rows, write_tensors
 from ._runner import run_recipe_stage
 
 
@@ -16,15 +18,16 @@ def select(paths: RecipePaths, recipe: Recipe) -> None:
     paths.select.mkdir(parents=True, exist_ok=True)
     if not recipe.select:
         return
-    samples, batch = Samples.read(paths), Batch(read_tensors(paths.extract), {})
+    samples = Samples.read(paths)
 
-    def fit(fold: int) -> None:
+    def fit(fold: int, report: Report) -> None:
         rows = samples.training(fold)
-        training = Training(batch.take(rows), samples.labels[rows], samples.classes)
+        training = samples.as_training(rows, Batch(stored_rows(paths.extract, rows), {}))
         state = fit_chain(recipe.select, training)
-        write_tensors(paths.select / f"fold{fold}", apply_chain(recipe.select, state, batch.blocks))
+        everything = stored_rows(paths.extract, np.arange(len(samples)))
+        write_tensors(paths.select / f"fold{fold}", apply_chain(recipe.select, state, everything))
         if fold == FINAL:
-            (paths.select / "state.safetensors").write_bytes(to_bytes(state))
+            write_state(paths.select, state)
 
     each_fold(fit, [*samples.folds(), FINAL], "Selecting")
 

@@ -1,66 +1,63 @@
 """Fit a model per fold and a final one, calibrate it, choose its threshold, and bundle it."""
 
 import shutil
+from functools import partial
 
 import numpy as np
-import safetensors.numpy
 
-from .. import __version__
-from ..arrays import State
+from .. import __version__, progress
 from ..digests import digest
 from ..evaluation.calibration import cross_fit, fit_operating_point
 from ..inference import bundle
-from ..methods.data import Batch, Training
 from ..methods.states import nest
-from ..study.cache import to_bytes
+from ..study.cache import read_state, write_state
 from ..study.code import libraries_of
 from ..study.fitting import each_fold
+from ..study.insights import write_insights
 from ..study.layout import RecipePaths
 from ..study.recipe import Recipe
 from ..study.samples import FINAL, Samples
-from ..study.tensors import read_tensors, write_tensors
+from ..study.tensors import write_tensors
+from ..study.training import fit_fold
 from ._runner import run_recipe_stage
 
 
 def train(paths: RecipePaths, recipe: Recipe) -> None:
-    samples, settings, model = Samples.read(paths), recipe.train, recipe.train.model
-    views = read_tensors(paths.transform, model.views_used())
+    """Dev rows are scored by the fold that held them out, and the rest by the final model."""
+    samples, settings = Samples.read(paths), recipe.train
+    fit, every = partial(fit_fold, paths, recipe), [*samples.folds(), FINAL]
+    fits = each_fold(fit, every, "Fitting", threadsafe=settings.model.threadsafe)
     logits = np.zeros((len(samples.cases), len(samples.classes)))
-
-    def fit(fold: int) -> State:
-        blocks = read_tensors(paths.select / f"fold{fold}" if recipe.select else paths.extract)
-        batch, rows, held_out = Batch(blocks, views), samples.training(fold), samples.held_out(fold)
-        training = Training(batch.take(rows), samples.labels[rows], samples.classes)
-        if settings.resample:
-            training = settings.resample.resample(training, settings.seed)
-        state = model.fit(training, settings.seed)
-        if fold == FINAL:
-            return state
-        logits[held_out] = model.scores(state, batch.take(held_out))
-        return {}
-
-    states = each_fold(fit, [*samples.folds(), FINAL], "Fitting", threadsafe=model.threadsafe)
+    for fold, fitted in fits.items():
+        logits[samples.scored(fold)] = fitted.logits
     dev = np.flatnonzero(samples.fold_of >= 0)
     labels, folds = samples.labels[dev], samples.fold_of[dev]
-    probabilities, decisions = cross_fit(logits[dev], labels, folds, settings.sensitivity)
+    point = fit_operating_point(logits[dev], labels, settings.sensitivity)
+    probabilities = point.probabilities(logits)
+    decisions = point.decide(probabilities)
+    probabilities[dev], decisions[dev] = cross_fit(logits[dev], labels, folds, settings.sensitivity)
     write_tensors(paths.train, {"probabilities": probabilities, "decisions": decisions})
 
     paths.bundle.mkdir(parents=True)
     for asset in paths.extract.glob("*.onnx"):
         shutil.copyfile(asset, paths.bundle / asset.name)
-    selected = safetensors.numpy.load_file(paths.select / bundle.STATE) if recipe.select else {}
-    state = nest({"select": selected, "model": states[FINAL]})
-    (paths.bundle / bundle.STATE).write_bytes(to_bytes(state))
+    earlier = {"mask": read_state(paths.mask), "select": read_state(paths.select)}
+    state = nest(earlier | {"model": fits[FINAL].state})
+    write_state(paths.bundle, state)
     seen = samples.cases.iloc[dev][["image", "region"]].to_numpy().tolist()
     card = bundle.Card(
         name=paths.name,
         recipe=recipe.for_prediction(),
         classes=samples.classes,
-        operating_point=fit_operating_point(logits[dev], labels, settings.sensitivity),
+        operating_point=point,
         versions={"lesionflow": __version__, **libraries_of(*recipe.modules())},
         training_data=digest(seen, labels, folds),
+        not_portable=fits[FINAL].not_portable,
     )
     bundle.seal(paths.bundle, card)
+    write_insights(paths, recipe, samples, state, {fold: own.curves for fold, own in fits.items()})
+    if card.not_portable:
+        progress.note(f"It is benchmarked, but `predict` cannot use it: {card.not_portable}")
 
 
 if __name__ == "__main__":

@@ -1,5 +1,7 @@
 """Score every eligible image, and write predictions, metrics with intervals, and plots."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
@@ -7,11 +9,12 @@ from ..cohort.findings import Findings
 from ..digests import digest
 from ..evaluation.slices import score_folds, score_slices
 from ..evaluation.summary import Summary
-from ..inference.bundle import Bundle
-from ..methods.data import Batch
+from ..inference.bundle import Card
 from ..reporting.plots import confusion_plot, roc_plot
 from ..study.frames import read_frame, write_csv
+from ..study.insights import read_insights
 from ..study.layout import RecipePaths
+from ..study.presets import shortfalls
 from ..study.recipe import Recipe
 from ..study.scored import record_scored
 from ..study.storage import read_document, write_document, write_json
@@ -21,26 +24,20 @@ from ._runner import run_recipe_stage
 _COLUMNS = ["source", "file", "label", "group", "split", "predicted"]
 
 
-def _predictions(paths: RecipePaths, bundle: Bundle, labelled: pd.DataFrame) -> pd.DataFrame:
-    """Dev rows come from the fold that held them out; the rest from the bundle."""
+def _predictions(
+    paths: RecipePaths, classes: Sequence[str], labelled: pd.DataFrame
+) -> pd.DataFrame:
     rows = read_frame(paths.mask / "cases.parquet").merge(labelled, on=["case_id", "source"])
-    classes, dev = bundle.card.classes, (rows["split"] == "dev").to_numpy()
-    probabilities, decisions = np.zeros((len(rows), len(classes))), np.zeros(len(rows), int)
-    out_of_fold = read_tensors(paths.train)
-    probabilities[dev], decisions[dev] = out_of_fold["probabilities"], out_of_fold["decisions"]
-    if not dev.all():
-        views = read_tensors(paths.transform, bundle.card.recipe.train.model.views_used())
-        batch = Batch(read_tensors(paths.extract), views).take(np.flatnonzero(~dev))
-        probabilities[~dev] = bundle.probabilities(batch)
-        decisions[~dev] = bundle.card.operating_point.decide(probabilities[~dev])
+    probabilities, decisions = read_tensors(paths.train, ["probabilities", "decisions"]).values()
     shares = {f"p_{name}": probabilities[:, position] for position, name in enumerate(classes)}
     rows = rows.assign(predicted=np.array(classes)[decisions], **shares)
     return rows[[*_COLUMNS, *shares, "case_id", "fold", *rows.filter(["dice", "detected"])]]
 
 
 def validate(paths: RecipePaths, recipe: Recipe) -> None:
-    bundle, labelled = Bundle.read(paths.bundle), read_frame(paths.merge / "labels.parquet")
-    predictions, card = _predictions(paths, bundle, labelled), bundle.card
+    card = read_document(paths.bundle / "bundle.json", Card)
+    labelled = read_frame(paths.merge / "labels.parquet")
+    predictions = _predictions(paths, card.classes, labelled)
     ineligible = labelled.loc[~labelled["case_id"].isin(predictions["case_id"]), ["source", "file"]]
     params = card.recipe.model_dump(mode="json", exclude={"validation"})
     cohort = read_document(paths.merge / "findings.json", Findings).cohort
@@ -55,6 +52,8 @@ def validate(paths: RecipePaths, recipe: Recipe) -> None:
         folds=score_folds(predictions, card.classes),
         params=params | {"validate": settings.model_dump()},
         data={"cohort": cohort, "training": card.training_data},
+        reduced=shortfalls(params, settings.paper),
+        insights=read_insights(paths.train),
     )
     if (predictions["split"] != "dev").any():
         record_scored(paths.scored, digest(params, card.classes))

@@ -61,7 +61,7 @@ def test_no_fold_trains_on_a_group_that_it_scores(trained):
     for fold in [*samples.folds(), FINAL]:
         seen = samples.cases.iloc[np.concatenate([parents[row] for row in samples.training(fold)])]
         assert set(seen["split"]) == {"dev"}
-        assert not set(seen["group"]) & set(samples.cases["group"].iloc[samples.held_out(fold)])
+        assert not set(seen["group"]) & set(samples.cases["group"].iloc[samples.scored(fold)])
 
 
 def test_held_out_rows_change_nothing_that_was_fitted(trained, sites, shared_cache, tmp_path):

@@ -1,12 +1,16 @@
 """Where work runs. Neither the device nor the number of workers is a param."""
 
+import itertools
 import os
 import shutil
 import sys
+import threading
+import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import TypeVar
 
 from lesionflow.errors import UserError, suggest
@@ -77,3 +81,58 @@ def libraries_on_one_thread() -> Iterator[None]:
             yield
     finally:
         cv2.setNumThreads(before)
+
+
+def training_jobs() -> int:
+    """How many networks are trained at once: one for each core, or for each GPU."""
+    if device() != "cuda":
+        return jobs() if device() == "cpu" else 1
+    import torch
+
+    return min(jobs(), torch.cuda.device_count())
+
+
+@contextmanager
+def first_free(locks: Sequence[Path]) -> Iterator[int]:
+    """Wait until one of the locks is free, hold it, and give its position."""
+    from filelock import FileLock, Timeout
+
+    for position, path in itertools.cycle(enumerate(locks)):
+        try:
+            held = FileLock(path).acquire(timeout=0.2)
+        except Timeout:
+            continue
+        with held:
+            yield position
+        return
+
+
+@contextmanager
+def own_device() -> Iterator[None]:
+    """Work on a GPU that none of this user's other training jobs, in any study, is using."""
+    if device() != "cuda":
+        yield
+        return
+    import torch
+
+    cards = map(torch.cuda.get_device_properties, range(torch.cuda.device_count()))
+    locks = [Path.home() / ".cache" / "lesionflow" / f"gpu-{card.uuid}.lock" for card in cards]
+    with first_free(locks) as card, torch.cuda.device(card):
+        try:
+            yield
+        finally:
+            torch.cuda.empty_cache()
+
+
+def end_with(parent: int) -> None:
+    """Make this worker end when its parent does, even if that is killed outright."""
+    import psutil
+
+    def watch() -> None:
+        with suppress(psutil.NoSuchProcess):
+            process = psutil.Process(parent)
+            while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(1)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()

@@ -73,7 +73,7 @@ def confusion(outcomes: Outcomes) -> Ints:
     return cells.reshape(size, size)
 
 
-def _against_rest(outcomes: Outcomes, which: int, weights: Floats) -> dict[str, Floats]:
+def against_rest(outcomes: Outcomes, which: int, weights: Floats) -> dict[str, Floats]:
     truth, called = outcomes.labels == which, outcomes.predicted == which
     scores = outcomes.probabilities[:, which]
     tp, fn, fp, tn = (weights @ (a & b) for a in (truth, ~truth) for b in (called, ~called))
@@ -90,7 +90,7 @@ def _against_rest(outcomes: Outcomes, which: int, weights: Floats) -> dict[str, 
 
 def metrics(outcomes: Outcomes, weights: Floats) -> dict[str, Floats]:
     """Every metric in `METRICS`. More than two classes give macro averages."""
-    each = [_against_rest(outcomes, which, weights) for which in outcomes.positives()]
+    each = [against_rest(outcomes, which, weights) for which in outcomes.positives()]
     values = {name: np.mean([one[name] for one in each], axis=0) for name in each[0]}
     values["accuracy"] = _ratio(weights @ (outcomes.labels == outcomes.predicted), weights.sum(1))
     return values

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from lesionflow.evaluation.intervals import estimate
-from lesionflow.evaluation.metrics import Outcomes, confusion, roc_curve
+from lesionflow.evaluation.metrics import Outcomes, against_rest, confusion, roc_curve
 from lesionflow.evaluation.summary import ALL, Curve, Slice
 
 
@@ -26,6 +26,17 @@ def _curves(outcomes: Outcomes, classes: tuple[str, ...]) -> list[Curve]:
             false, true = (np.round(rate, 4).tolist() for rate in rates)
             curves.append(Curve(label=classes[which], false_rate=false, true_rate=true))
     return curves
+
+
+def _by_class(outcomes: Outcomes, classes: tuple[str, ...]) -> dict[str, dict[str, float | None]]:
+    once = np.ones((1, len(outcomes.labels)))
+    return {
+        name: {
+            metric: None if np.isnan(value) else round(value, 6)
+            for metric, (value,) in against_rest(outcomes, which, once).items()
+        }
+        for which, name in enumerate(classes if len(classes) > 2 else ())
+    }
 
 
 def _detection(rows: pd.DataFrame) -> dict[str, float]:
@@ -53,6 +64,7 @@ def score_slices(
                     confusion=confusion(outcomes).tolist(),
                     curves=_curves(outcomes, classes),
                     detection=_detection(own),
+                    by_class=_by_class(outcomes, classes),
                 )
             )
     return slices

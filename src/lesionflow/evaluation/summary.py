@@ -16,6 +16,23 @@ class Curve(BaseModel, frozen=True):
     true_rate: list[float]
 
 
+class Points(BaseModel, frozen=True):
+    split: str
+    label: str
+    x: list[float]
+    y: list[float]
+
+
+class Insights(BaseModel, frozen=True):
+    """What a recipe learned, so far as its steps can say."""
+
+    epochs: dict[str, list[float]] = {}
+    """Each network's losses, named by network, curve and fold."""
+    importance: dict[str, float] = {}
+    rules: list[str] = []
+    scatter: list[Points] = []
+
+
 class Slice(BaseModel, frozen=True):
     """The figures of one source, or all of them, within one split."""
 
@@ -28,6 +45,8 @@ class Slice(BaseModel, frozen=True):
     curves: list[Curve]
     detection: dict[str, float] = {}
     """Where lesions are looked for: `undetected` images, and mean `dice` over outlined ones."""
+    by_class: dict[str, dict[str, float | None]] = {}
+    """With more than two classes, each one's metrics against the rest."""
 
     @property
     def title(self) -> str:
@@ -45,6 +64,13 @@ class Summary(BaseModel, frozen=True):
     folds: dict[int, dict[str, float | None]]
     params: dict[str, Any]
     data: dict[str, str]
+    reduced: list[str] = []
+    """Where the recipe takes fewer epochs, pixels or images than its paper."""
+    insights: Insights = Insights()
+
+    @property
+    def kind(self) -> str:
+        return f"{self.track}, reduced" if self.reduced else self.track
 
     def pooled(self, split: str) -> Slice | None:
         return next((one for one in self.slices if (one.split, one.source) == (split, ALL)), None)
@@ -77,6 +103,7 @@ class Summary(BaseModel, frozen=True):
         top = self.headline()
         tree: dict[str, Any] = {
             "track": self.track,
+            "reduced": bool(self.reduced),
             "threshold": self.threshold,
             "ineligible": self.ineligible,
             "headline": {"split": top.split, "source": top.source, **flat(top)},

@@ -1,9 +1,9 @@
 """The bundle: a folder with every fitted step of a model. It holds no code and no pickle."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
-import safetensors.numpy
 from pydantic import BaseModel
 
 from lesionflow.arrays import Floats, State
@@ -13,10 +13,10 @@ from lesionflow.evaluation.calibration import OperatingPoint
 from lesionflow.methods.chain import apply_chain
 from lesionflow.methods.data import Batch
 from lesionflow.methods.states import part
+from lesionflow.methods.steps import Scorer
+from lesionflow.study.cache import STATE, read_state
 from lesionflow.study.recipe import Recipe
 from lesionflow.study.storage import read_document, write_document
-
-STATE = "state.safetensors"
 
 
 class Card(BaseModel, frozen=True):
@@ -29,6 +29,8 @@ class Card(BaseModel, frozen=True):
     versions: dict[str, str]
     training_data: str
     """A hash of the dev images, regions, labels and folds."""
+    not_portable: str = ""
+    """Why the bundle lacks the model, if it does."""
     files: dict[str, str] = {}
     """The hash of each other file."""
 
@@ -54,18 +56,27 @@ class Bundle:
         if not (folder / "bundle.json").is_file():
             raise UserError(f"{folder} has no bundle.json. Give a study's results/<recipe>/bundle.")
         card = read_document(folder / "bundle.json", Card)
+        if card.not_portable:
+            raise UserError(
+                f"'{card.name}' was benchmarked, but cannot predict: {card.not_portable}"
+            )
         present = {path.name: path for path in folder.iterdir() if path.is_file()}
         for name in {STATE, *card.files}:
             if name not in present or file_digest(present[name]) != card.files.get(name):
                 raise UserError(f"{folder / name} is missing or altered. Copy the bundle again.")
-        return cls(folder, card, safetensors.numpy.load_file(folder / STATE))
+        return cls(folder, card, read_state(folder))
 
     def asset(self, block: str) -> bytes:
         path = asset_path(self.folder, block)
         return path.read_bytes() if path.name in self.card.files else b""
 
+    @cached_property
+    def _scorer(self) -> Scorer:
+        return self.card.recipe.train.model.scorer(part(self.state, "model"))
+
     def probabilities(self, batch: Batch) -> Floats:
         recipe = self.card.recipe
         blocks = apply_chain(recipe.select, part(self.state, "select"), batch.blocks)
-        logits = recipe.train.model.scores(part(self.state, "model"), Batch(blocks, batch.views))
+        views = {name: batch.views[name] for name in recipe.model_views()}
+        logits = self._scorer(Batch(blocks, views))
         return self.card.operating_point.probabilities(logits)

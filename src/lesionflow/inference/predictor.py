@@ -16,6 +16,7 @@ from lesionflow.errors import UserError
 from lesionflow.hardware import in_threads
 from lesionflow.inference.bundle import Bundle
 from lesionflow.methods.data import Batch, Sample, Scan
+from lesionflow.methods.states import part
 
 ImageFile = str | os.PathLike[str] | bytes
 """A path, or a file's content."""
@@ -62,6 +63,7 @@ class Predictor:
         self.name, self.classes = bundle.card.name, bundle.card.classes
         self.threshold = bundle.card.operating_point.threshold
         self.outlined = self._recipe.mask.outlined
+        self._find = self._recipe.mask.finder(part(bundle.state, "mask"))
         self._extractors = {
             name: step.load(bundle.asset(name), "cpu")
             for name, step in self._recipe.extract.items()
@@ -72,7 +74,7 @@ class Predictor:
         prepared = prepare(picture)
         scan = Scan(prepared.pixels, None, picture.spacing)
         if not self.outlined:
-            return replace(scan, region=self._recipe.mask.find(scan))
+            return replace(scan, region=self._find(scan))
         if not request.masks:
             raise UserError(f"'{self.name}' needs the lesion's outline. Give it with --mask")
         masks = {_name(mask, f"mask {n}"): mask for n, mask in enumerate(request.masks, 1)}

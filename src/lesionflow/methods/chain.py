@@ -10,15 +10,32 @@ from lesionflow.methods.states import nest, part
 from lesionflow.methods.steps import Selector
 
 
+def _readable(step: Selector, blocks: Blocks) -> Blocks:
+    return blocks if step.streams else {name: np.asarray(own) for name, own in blocks.items()}
+
+
 def fit_chain(steps: Sequence[Selector], training: Training) -> State:
-    states = {}
-    for position, step in enumerate(steps):
-        states[str(position)] = state = step.fit(training)
-        training = training.with_blocks(step.apply(state, training.batch.blocks))
+    blocks, learned = training.batch.blocks, []
+    for step in steps:
+        learned.append(step.learn(training.with_blocks(_readable(step, blocks))))
+        blocks = learned[-1].blocks
+    states, used = {}, None
+    for position, step in reversed(list(enumerate(steps))):
+        states[str(position)] = state = learned[position].state(used)
+        used = step.columns_used(state)
     return nest(states)
 
 
 def apply_chain(steps: Sequence[Selector], state: State, blocks: Blocks) -> Blocks:
     for position, step in enumerate(steps):
-        blocks = step.apply(part(state, str(position)), blocks)
+        blocks = step.apply(part(state, str(position)), _readable(step, blocks))
     return {name: block.astype(np.float32) for name, block in blocks.items()}
+
+
+def block_importance(steps: Sequence[Selector], state: State) -> dict[str, float]:
+    """Each extracted block's share of the importance, where the selectors can trace it back."""
+    importance: Blocks = {}
+    for position, step in reversed(list(enumerate(steps))):
+        importance = step.importance(part(state, str(position)), importance)
+    total = sum(own.sum() for own in importance.values())
+    return {name: float(own.sum() / total) for name, own in sorted(importance.items()) if total}

@@ -1,11 +1,14 @@
 """What steps take and give."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from lesionflow.arrays import Floats, Grey, Ints, Mask, Spacing, Tensor
+from lesionflow.errors import UserError
+from lesionflow.methods.journal import Journal
 
 Blocks = dict[str, Floats]
 """Named feature matrices, one row per sample."""
@@ -53,6 +56,11 @@ class Batch:
         return np.hstack([self.blocks[name] for name in sorted(self.blocks)])
 
 
+class Split(NamedTuple):
+    fitted: Ints
+    held_out: Ints
+
+
 @dataclass(frozen=True)
 class Training:
     """The rows that a step may learn from. `labels` index `classes`."""
@@ -60,9 +68,57 @@ class Training:
     batch: Batch
     labels: Ints
     classes: tuple[str, ...]
+    groups: Ints | None = None
+    """A column for each parent's group. Without it, every row is a group of its own."""
+    synthetic: Mask | None = None
+    weights: Floats | None = None
+    journal: Journal = field(default_factory=Journal)
 
     def with_blocks(self, blocks: Blocks) -> "Training":
         return replace(self, batch=Batch(blocks, self.batch.views))
+
+    def take(self, rows: Ints) -> "Training":
+        groups, synthetic, weights = (
+            None if own is None else own[rows]
+            for own in (self.groups, self.synthetic, self.weights)
+        )
+        batch, labels = self.batch.take(rows), self.labels[rows]
+        return Training(batch, labels, self.classes, groups, synthetic, weights, self.journal)
+
+    def inner_folds(self, count: int, seed: int) -> list[Split]:
+        """Stratified and grouped, and fewer if a class has too few groups to be in each.
+
+        A synthetic row is never held out, and is not fitted where any parent's group is.
+        """
+        from sklearn.model_selection import StratifiedGroupKFold
+
+        rows = np.arange(len(self.labels))
+        groups = rows[:, None] if self.groups is None else self.groups
+        real = rows if self.synthetic is None else rows[~self.synthetic]
+        labels, own = self.labels[real], groups[real, 0]
+        sizes = {label: len(np.unique(own[labels == label])) for label in np.unique(labels)}
+        rarest = min(sizes, key=sizes.__getitem__)
+        if sizes[rarest] < 2:
+            raise UserError(
+                f"Inner folds need two groups of each class, but one fold leaves a single group "
+                f"of '{self.classes[rarest]}'. Add images of that class, or choose another model."
+            )
+        splitter = StratifiedGroupKFold(min(count, sizes[rarest]), shuffle=True, random_state=seed)
+        return [
+            Split(rows[~np.isin(groups, own[held]).any(1)], real[held])
+            for _, held in splitter.split(real, labels, own)
+            if len(held)
+        ]
+
+
+@dataclass(frozen=True)
+class Pool:
+    """The dev samples that more may be planned from. `keys` are hashes of their content."""
+
+    labels: Ints
+    folds: Ints
+    keys: Sequence[str]
+    scan: Callable[[int], Scan]
 
 
 @dataclass(frozen=True)

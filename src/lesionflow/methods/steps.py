@@ -10,19 +10,23 @@ import importlib
 import pkgutil
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from pydantic import BeforeValidator, Field, SerializeAsAny
 
 from lesionflow.arrays import Floats, Ints, Mask, State, Tensor
 from lesionflow.errors import suggest
-from lesionflow.methods.data import Batch, Blocks, Sample, Scan, Synthetic, Training
+from lesionflow.methods.data import Batch, Blocks, Pool, Sample, Scan, Synthetic, Training
 from lesionflow.schema import Section, listed
 
 Inputs = tuple[Tensor, ...]
 """Everything that one sample's features depend on."""
+
+Columns = dict[str, Ints]
+"""Some columns of each block."""
 
 
 class Step(Section):
@@ -46,6 +50,8 @@ class Step(Section):
                 + suggest("", cls.methods())
             )
         method = str(params["method"])
+        if ":" in method and "own" in cls.methods():  # as in my_models.py:Net
+            method = "own"
         if method not in cls.methods():
             raise ValueError(f"unknown method '{method}'. {suggest(method, cls.methods())}")
         module = f"lesionflow.methods.{cls.package}.{method.replace('-', '_')}"
@@ -63,6 +69,9 @@ class Step(Section):
         """The steps among its params, whose code it runs."""
         return ()
 
+    def with_parts(self) -> list["Step"]:
+        return [self, *(step for own in self.parts() for step in own.with_parts())]
+
 
 class MaskMethod(Step):
     package = "masks"
@@ -76,13 +85,45 @@ class MaskMethod(Step):
         """The region of an image that comes without one; None stands for the whole image."""
         return None
 
+    def finder(self, state: State) -> Callable[[Scan], Mask | None]:
+        return self.find
+
+
+class Segmenter(MaskMethod):
+    """A mask method that learns from the study's outlines, at a size of its own."""
+
+    detects = True
+
+    @abstractmethod
+    def view(self, scan: Scan) -> Tensor:
+        """What it sees of an image: all of it, stretched to channels by height by width."""
+
+    @abstractmethod
+    def fit(self, training: Training, outlines: Floats) -> State:
+        """From the view named `image`. `outlines` has the lesion's share of each of its pixels."""
+
+    @abstractmethod
+    def mapper(self, state: State) -> Callable[[Tensor], Floats]:
+        """A function from views to maps of their size, positive inside a lesion."""
+
+    @staticmethod
+    def region(scan: Scan, found: Floats) -> Mask | None:
+        import cv2
+
+        region: Mask = cv2.resize(found.astype(np.float32), scan.pixels.shape[::-1]) > 0
+        return region if region.any() else None
+
+    def finder(self, state: State) -> Callable[[Scan], Mask | None]:
+        mapper = self.mapper(state)
+        return lambda scan: self.region(scan, mapper(self.view(scan)[None])[0])
+
 
 class Augmentation(Step):
     package = "augment"
 
     @abstractmethod
-    def plan(self, labels: Ints, folds: Ints) -> list[Synthetic]:
-        """Samples to make from the training rows that have these labels and folds."""
+    def plan(self, pool: Pool) -> list[Synthetic]:
+        """Samples to make. A sample's parents must all be of one class and in one fold."""
 
     @abstractmethod
     def make(self, parents: Sequence[Scan], draws: Sequence[float]) -> Scan: ...
@@ -140,6 +181,10 @@ class Extractor(Step):
         """Names whatever about this machine changes the features, to keep cache entries apart."""
         return ""
 
+    def names(self) -> tuple[str, ...]:
+        """One for each feature, if they have names."""
+        return ()
+
     def describe(self, scan: Scan) -> dict[str, str]:
         """Words about the region, to show beside a prediction."""
         return {}
@@ -149,8 +194,19 @@ class Extractor(Step):
         """A function from samples to rows of features, none affected by the other samples."""
 
 
+class Learned(NamedTuple):
+    blocks: Blocks
+    """The training rows, as the next selector is to see them."""
+    state: Callable[[Columns | None], State]
+    """Takes the columns that the next selector turned out to use, if it does not use all."""
+
+
 class Selector(Step):
     package = "selection"
+    streams: ClassVar[bool] = False
+    """Whether it reads blocks only by `shape` and `[:, a:b]`, so that they can stay on disk."""
+    plotted: ClassVar[bool] = False
+    """Whether its first two columns are worth a scatter plot."""
 
     @abstractmethod
     def fit(self, training: Training) -> State: ...
@@ -158,18 +214,34 @@ class Selector(Step):
     @abstractmethod
     def apply(self, state: State, blocks: Blocks) -> Blocks: ...
 
+    def learn(self, training: Training) -> Learned:
+        state = self.fit(training)
+        return Learned(self.apply(state, training.batch.blocks), lambda _: state)
+
+    def columns_used(self, state: State) -> Columns | None:
+        return None
+
+    def importance(self, state: State, after: Blocks) -> Blocks:
+        """Of each input column, given that of each output column. Empty where it is unknown."""
+        return {}
+
 
 class Resampler(Step):
     package = "resampling"
+    makes_rows: ClassVar[bool] = True
 
     @abstractmethod
     def resample(self, training: Training, seed: int) -> Training: ...
 
 
+Rebalance = Callable[[Training], Training]
+Scorer = Callable[[Batch], Floats]
+
+
 class Model(Step):
     package = "models"
     threadsafe: ClassVar[bool] = True
-    """Whether several fits can share a process without disturbing each other's results."""
+    """Whether several fits can share a process. A network gets a process, or a GPU, to itself."""
 
     @abstractmethod
     def fit(self, training: Training, seed: int) -> State: ...
@@ -177,3 +249,27 @@ class Model(Step):
     @abstractmethod
     def scores(self, state: State, batch: Batch) -> Floats:
         """One logit per class. Calibration turns them into probabilities."""
+
+    def fit_rebalanced(self, training: Training, rebalance: Rebalance, seed: int) -> State:
+        """A model with inner folds overrides this, to rebalance inside each of them."""
+        return self.fit(rebalance(training), seed)
+
+    def scorer(self, state: State) -> Scorer:
+        """For scoring many batches. A model that is slow to load overrides this."""
+        return partial(self.scores, state)
+
+    def views_among(self, offered: Sequence[str]) -> tuple[str, ...]:
+        """Those of the recipe's views that it is to be given."""
+        return self.views_used()
+
+    def exported(self, state: State, example: Batch) -> State:
+        """The state for the bundle. Raises `NotPortable` if it cannot do without code."""
+        return state
+
+    def rules(self, state: State, features: Sequence[str], classes: Sequence[str]) -> list[str]:
+        """What it learned, in words for the report."""
+        return []
+
+
+class NotPortable(Exception):
+    """Says why a model cannot go into a bundle."""

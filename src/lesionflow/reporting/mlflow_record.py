@@ -3,6 +3,7 @@
 import importlib.util
 import logging
 import os
+import tempfile
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -20,8 +21,11 @@ from mlflow.types import ColSpec, Schema
 
 from lesionflow import __version__
 from lesionflow.evaluation.summary import ALL, Summary
+from lesionflow.inference.bundle import Card
 from lesionflow.reporting import mlflow_store
+from lesionflow.reporting.plots import further_plots
 from lesionflow.study.layout import Layout
+from lesionflow.study.storage import read_document
 
 _KEY = "lesionflow.result"
 
@@ -39,8 +43,11 @@ def _metrics(summary: Summary) -> list[Metric]:
     values = [(key.replace(f".{ALL}.", "."), value, 0) for key, value in _flat(summary.metrics())]
     for fold, own in summary.folds.items():
         values += [(f"fold.{name}", value, fold) for name, value in own.items()]
+    for name, curve in summary.insights.epochs.items():
+        values += [(f"epoch.{name}", value, epoch) for epoch, value in enumerate(curve, 1)]
+    values += [(f"importance.{k}", v, 0) for k, v in summary.insights.importance.items()]
     now = int(pd.Timestamp.now("UTC").timestamp() * 1000)
-    return [Metric(k, v, now, step) for k, v, step in values if isinstance(v, int | float)]
+    return [Metric(k, v, now, step) for k, v, step in values if type(v) in (int, float)]
 
 
 def _experiment(client: mlflow.MlflowClient, layout: Layout) -> str:
@@ -98,6 +105,7 @@ def log_result(layout: Layout, summary: Summary, key: str, context: dict[str, An
         client.delete_run(old.info.run_id)
 
     tags = {_KEY: key, "recipe": summary.recipe, "track": summary.track}
+    tags["reduced"] = "; ".join(summary.reduced) or "no"
     tags |= dict(_flat({"data": summary.data, "code": context["code"]}))
     run = client.create_run(
         experiment, tags=tags, run_name=f"{summary.recipe}-{key[:6]}"
@@ -109,6 +117,13 @@ def log_result(layout: Layout, summary: Summary, key: str, context: dict[str, An
         client.log_artifact(run, str(paths.results / name))
     predictions = pd.read_csv(paths.results / "predictions.csv", dtype=str, keep_default_na=False)
     client.log_text(run, predictions.drop(columns="file").to_csv(index=False), "predictions.csv")
+    for name, plot in further_plots(summary).items():
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, f"{name}.png").write_bytes(plot)
+            client.log_artifacts(run, folder)
+    if read_document(paths.bundle / "bundle.json", Card).not_portable:
+        client.set_terminated(run)
+        return str(run)
     mlflow.set_experiment(experiment_id=experiment)
     # MLflow advises an input example, which would have to be a scan, and resets warning filters.
     with mlflow.start_run(run), warnings.catch_warnings(record=True):

@@ -6,7 +6,7 @@ from pathlib import Path
 from lesionflow.cohort.findings import Findings
 from lesionflow.evaluation.summary import Summary
 from lesionflow.reporting.pages import data_uri, write_page
-from lesionflow.reporting.plots import confusion_plot, roc_plot
+from lesionflow.reporting.plots import confusion_plot, further_plots, roc_plot
 
 _HEADINGS = {
     "auc": "AUC",
@@ -18,6 +18,15 @@ _HEADINGS = {
     "f1": "F1",
     "brier": "Brier",
 }
+
+
+def _plots(summary: Summary) -> dict[str, str]:
+    plots = {
+        "ROC": roc_plot(summary),
+        **further_plots(summary),
+        "confusion": confusion_plot(summary),
+    }
+    return {name: data_uri(plot, "png") for name, plot in plots.items()}
 
 
 def write_report(
@@ -32,10 +41,7 @@ def write_report(
         findings=findings,
         summaries=current,
         outdated=[own.recipe for own in summaries if own not in current],
-        plots={
-            own.recipe: [data_uri(plot(own), "png") for plot in (roc_plot, confusion_plot)]
-            for own in current
-        },
+        plots={own.recipe: _plots(own) for own in current},
         headings=_HEADINGS,
         scored=scored,
     )

@@ -15,6 +15,7 @@ from lesionflow.datasets.source import Source
 from lesionflow.errors import UserError, suggest
 from lesionflow.schema import explain
 from lesionflow.study.params import Params
+from lesionflow.study.presets import presets
 from lesionflow.study.recipe import BUILT_IN, RECIPE_STAGES, Recipe, built_in_recipes
 from lesionflow.study.storage import replace_file
 
@@ -49,8 +50,37 @@ def load_params(path: Path) -> Params:
     return _checked(_read(path))
 
 
+def _assign(node: Any, parts: list[str], value: Any) -> None:
+    for depth, part in enumerate(parts):
+        where = ".".join(parts[:depth])
+        key: Any = part
+        if isinstance(node, list) and part.isdecimal() and int(part) < len(node):
+            key = int(part)
+        elif not isinstance(node, dict):
+            raise UserError(f"--set {'.'.join(parts)}: {where} is {node!r}, with no '{part}'.")
+        elif depth == 1 and parts[0] in ("recipes", "sources") and parts[2:] and key not in node:
+            raise UserError(f"{parts[0]} has no '{part}'. {suggest(part, map(str, node))}")
+        if depth == len(parts) - 1:
+            node[key] = value
+            return
+        child = node[key] if isinstance(node, list) else node.get(key)
+        is_step = part in _STEP_KEYS or (depth and parts[depth - 1] in _STEP_SECTIONS)
+        if child is None or (isinstance(child, str) and is_step):
+            node[key] = {} if child is None else {"method": child}
+        node = node[key]
+
+
 def built_in_recipe(name: str) -> Recipe:
-    return Recipe.model_validate(_parse((BUILT_IN / f"{name}.yaml").read_bytes(), name))
+    """A preset is a built-in recipe with some keys set."""
+    if name in built_in_recipes():
+        return Recipe.model_validate(_parse((BUILT_IN / f"{name}.yaml").read_bytes(), name))
+    preset = presets()[name]
+    base = built_in_recipe(preset.recipe)
+    tree = {"recipes": {name: base.model_dump(mode="json")}}
+    for assignment in (*(base.validation.paper if preset.paper else ()), *preset.changes):
+        key, _, value = assignment.partition("=")
+        _assign(tree, ["recipes", name, *key.split(".")], _parse(value, name))
+    return Recipe.model_validate(tree["recipes"][name])
 
 
 def _quote_dates(node: Any) -> bool:
@@ -92,9 +122,8 @@ class ParamsFile:
         recipes = self._section("recipes")
         if name in recipes:
             return
-        if name not in built_in_recipes():
-            hint = suggest(name, {*self.recipe_names(), *built_in_recipes()})
-            raise UserError(f"There is no recipe '{name}'. {hint}")
+        if name not in (known := {*built_in_recipes(), *presets()}):
+            raise UserError(f"There is no recipe '{name}'. {suggest(name, known | set(recipes))}")
         recipes[name] = built_in_recipe(name).model_dump(mode="json")
         self._edited = True
 
@@ -108,30 +137,8 @@ class ParamsFile:
             raise UserError(f"--set: unknown key '{parts[0]}'. {suggest(parts[0], known)}")
         prefixes = [["recipes", name] for name in recipes] if parts[0] in RECIPE_STAGES else [[]]
         for prefix in prefixes:
-            self._assign([*prefix, *parts], _parse(value, f"The value of {key}"))
+            _assign(self._tree, [*prefix, *parts], _parse(value, f"The value of {key}"))
         self._edited = True
-
-    def _assign(self, parts: list[str], value: Any) -> None:
-        node = self._tree
-        for depth, part in enumerate(parts):
-            where = ".".join(parts[:depth])
-            key: Any = part
-            if isinstance(node, list) and part.isdecimal() and int(part) < len(node):
-                key = int(part)
-            elif not isinstance(node, dict):
-                raise UserError(f"--set {'.'.join(parts)}: {where} is {node!r}, with no '{part}'.")
-            elif (
-                depth == 1 and parts[0] in ("recipes", "sources") and parts[2:] and key not in node
-            ):
-                raise UserError(f"{parts[0]} has no '{part}'. {suggest(part, map(str, node))}")
-            if depth == len(parts) - 1:
-                node[key] = value
-                return
-            child = node[key] if isinstance(node, list) else node.get(key)
-            is_step = part in _STEP_KEYS or (depth and parts[depth - 1] in _STEP_SECTIONS)
-            if child is None or (isinstance(child, str) and is_step):
-                node[key] = {} if child is None else {"method": child}
-            node = node[key]
 
     def _dumped(self) -> str:
         yaml, stream = YAML(), io.StringIO()

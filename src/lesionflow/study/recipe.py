@@ -38,6 +38,11 @@ class Train(Section):
 class Validate(Section):
     resamples: int = Field(2000, ge=100, le=1_000_000, description="Resamples for an interval")
     seed: int = Field(0, ge=0, description="For those resamples")
+    paper: tuple[Annotated[str, Field(pattern=r"^[\w.-]+=\d+$")], ...] = Field(
+        (),
+        description="A paper's sizes, as KEY=NUMBER. Results below any are marked as reduced",
+        exclude_if=lambda own: not own,
+    )
 
 
 class Recipe(Section):
@@ -58,13 +63,14 @@ class Recipe(Section):
                 if view not in self.transform:
                     hint = suggest(view, self.transform)
                     raise ValueError(f"{step.method} names the unknown view '{view}'. {hint}")
-        takes_pixels = bool(self.train.model.views_used())
+        takes_pixels = bool(self.model_views())
         if not self.extract and not takes_pixels:
             raise ValueError(f"{self.train.model.method} needs features, but `extract` is empty.")
-        if self.train.resample and takes_pixels:
+        if self.train.resample and self.train.resample.makes_rows and self.train.model.views_used():
             raise ValueError(
                 f"{self.train.resample.method} makes features without pixels, which "
-                f"{self.train.model.method} cannot take. Remove train.resample."
+                f"{self.train.model.method} cannot take. Set train.resample=class-weights, or "
+                "augment with image-smote."
             )
         return self
 
@@ -72,12 +78,12 @@ class Recipe(Section):
     def track(self) -> str:
         return "outlined" if self.mask.outlined else "automatic"
 
+    def model_views(self) -> tuple[str, ...]:
+        return self.train.model.views_among(sorted(self.transform))
+
     def steps_of(self, stage: str) -> Iterator[steps.Step]:
         """The steps whose code runs in a stage."""
-        pending = list(self._named_in(stage))
-        for step in pending:
-            pending += step.parts()
-            yield step
+        return (own for step in self._named_in(stage) for own in step.with_parts())
 
     def _named_in(self, stage: str) -> Iterator[steps.Step]:
         if stage == "mask":
@@ -88,9 +94,10 @@ class Recipe(Section):
             yield from self.transform.values()
         if stage == "extract":
             yield from self.extract.values()
-        if stage in ("select", "validate"):
+        if stage == "select":
             yield from self.select
-        if stage in ("train", "validate"):
+        if stage == "train":
+            yield from self.select
             yield from filter(None, (self.train.model, self.train.resample))
 
     def modules(self) -> set[str]:
@@ -99,7 +106,9 @@ class Recipe(Section):
     def for_prediction(self) -> "Recipe":
         """Without what has no say in the model: validation, and where the user keeps files."""
         sections = self.model_dump_json(exclude={"validation"})
-        for file in (file for step in self.extract.values() for file in step.files()):
+        for file in (
+            file for step in (*self.extract.values(), self.train.model) for file in step.files()
+        ):
             sections = sections.replace(
                 json.dumps(file, ensure_ascii=False), json.dumps(Path(file).name)
             )

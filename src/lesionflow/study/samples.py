@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 from lesionflow.arrays import Ints
-from lesionflow.methods.data import Scan, Synthetic
+from lesionflow.digests import digest
+from lesionflow.methods.data import Batch, Pool, Scan, Synthetic, Training
 from lesionflow.methods.steps import Augmentation
 from lesionflow.study.frames import read_frame, write_frame
 from lesionflow.study.layout import RecipePaths
@@ -34,7 +35,10 @@ class Samples:
 
     def __init__(self, paths: RecipePaths, cases: pd.DataFrame, synthetic: pd.DataFrame) -> None:
         self._paths, self.cases, self.synthetic = paths, cases, synthetic
-        self._parents = [[row] for row in range(len(cases))] + list(map(list, synthetic["parents"]))
+        self.origins = [[row] for row in range(len(cases))]
+        """For each sample, the real ones that it comes from."""
+        for parents in synthetic["parents"]:
+            self.origins.append([row for parent in parents for row in self.origins[parent]])
         self._sources = cases[["image", "region", "row_mm", "column_mm"]].to_numpy()
 
     @classmethod
@@ -52,7 +56,7 @@ class Samples:
         write_frame(self._paths.augment / "synthetic.parquet", self.synthetic)
 
     def __len__(self) -> int:
-        return len(self._parents)
+        return len(self.origins)
 
     @cached_property
     def _packs(self) -> Packs:
@@ -62,7 +66,7 @@ class Samples:
         if row < len(self.cases):
             return scan_of(self._packs, *self._sources[row])
         step, parents, draws = self.synthetic.iloc[row - len(self.cases)]
-        return augment[int(step)].make([self.scan(parent, ()) for parent in parents], draws)
+        return augment[int(step)].make([self.scan(parent, augment) for parent in parents], draws)
 
     @cached_property
     def classes(self) -> tuple[str, ...]:
@@ -73,21 +77,40 @@ class Samples:
         """A synthetic sample has its first parent's."""
         known = read_frame(self._paths.merge / "labels.parquet").set_index("case_id")["label"]
         real = self.cases["case_id"].map(known).map(self.classes.index).to_numpy(int)
-        return real[[parents[0] for parents in self._parents]]
+        return real[[parents[0] for parents in self.origins]]
 
     @cached_property
     def fold_of(self) -> Ints:
-        """For each real sample; below zero outside dev."""
-        return self.cases["fold"].fillna(-9).to_numpy(int)
+        """For each real sample; `FINAL` outside dev."""
+        return self.cases["fold"].fillna(FINAL).to_numpy(int)
 
     def folds(self) -> list[int]:
         return sorted(set(self.fold_of[self.fold_of >= 0].tolist()))
 
-    def held_out(self, fold: int) -> Ints:
-        """Real samples only: a synthetic one is never scored."""
+    def scored(self, fold: int) -> Ints:
+        """The fold's real samples; for the final model, those outside dev. Never synthetic ones."""
         return np.flatnonzero(self.fold_of == fold)
 
     def training(self, fold: int) -> Ints:
         """The samples all of whose parents are dev images outside the fold."""
         allowed = (self.fold_of >= 0) & (self.fold_of != fold)
-        return np.flatnonzero([allowed[parents].all() for parents in self._parents])
+        return np.flatnonzero([allowed[parents].all() for parents in self.origins])
+
+    def as_training(self, rows: Ints, batch: Batch) -> Training:
+        """`batch` holds these rows."""
+        origins = [self.origins[row] for row in rows]
+        most = max(map(len, origins))
+        names = self.cases["group"].to_numpy(str)[[(own * most)[:most] for own in origins]]
+        groups = np.unique(names, return_inverse=True)[1].reshape(names.shape)
+        return Training(batch, self.labels[rows], self.classes, groups, rows >= len(self.cases))
+
+    def as_pool(self, rows: Ints, augment: Sequence[Augmentation]) -> Pool:
+        keys = self.cases["image"].tolist()
+        for step, parents, draws in self.synthetic.to_numpy():
+            keys.append(digest(int(step), [keys[parent] for parent in parents], list(draws)))
+        return Pool(
+            self.labels[rows],
+            self.fold_of[[self.origins[row][0] for row in rows]],
+            [keys[row] for row in rows],
+            lambda row: self.scan(rows[row], augment),
+        )

@@ -3,10 +3,11 @@
 import threading
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from lesionflow.arrays import Tensor
+from lesionflow.arrays import Ints, Tensor
 
 NPY_HEADERS = threading.Lock()
 """NumPy parses headers with `ast`, which in Python 3.11 can fail if two threads use it at once."""
@@ -35,3 +36,26 @@ def write_rows(folder: Path, rows: Iterable[Mapping[str, Tensor]], count: int) -
                     header["shape"] = (count, *array.shape)
                     np.lib.format.write_array_header_1_0(stream, header)
                 stream.write(array.tobytes())
+
+
+class _StoredRows:
+    """Some rows of a block that stays on disk until it, or a strip of its columns, is asked for."""
+
+    def __init__(self, folder: Path, name: str, rows: Ints) -> None:
+        self._folder, self._name, self._rows = folder, name, rows
+        self.shape = len(rows), self._block().shape[1]
+
+    def _block(self) -> Tensor:
+        """Mapped anew each time, so that what has been read does not stay resident."""
+        return read_tensors(self._folder, [self._name])[self._name]
+
+    def __getitem__(self, key: tuple[slice, slice]) -> Tensor:
+        return self._block()[self._rows[key[0]], key[1]]
+
+    def __array__(self, dtype: None = None, copy: None = None) -> Tensor:
+        return self[:, :]
+
+
+def stored_rows(folder: Path, rows: Ints) -> dict[str, Any]:
+    """Blocks for a chain of selectors, which loads them unless its first one streams."""
+    return {name: _StoredRows(folder, name, rows) for name in read_tensors(folder)}

@@ -9,6 +9,7 @@ import openvino
 
 from lesionflow import hardware
 from lesionflow.arrays import Floats
+from lesionflow.methods.features import _winograd
 
 
 @functools.cache
@@ -21,30 +22,32 @@ def precision() -> str:
     return "bf16" if "BF16" in _core().get_property("CPU", "OPTIMIZATION_CAPABILITIES") else "f32"
 
 
-def embedder(onnx: bytes) -> Callable[[Floats], Floats]:
+def embedder(onnx: bytes, arithmetic: str = "") -> Callable[..., Floats]:
     """One image a request and one thread a stream, so no result depends on batch or core count."""
-    jobs = hardware.jobs()
+    jobs, model, arithmetic = hardware.jobs(), _core().read_model(onnx), arithmetic or precision()
+    if arithmetic == "f32":  # bf16 has too few digits for it
+        _winograd.rewrite(model)
     network = _core().compile_model(
-        _core().read_model(onnx),
+        model,
         "CPU",
         {
             "NUM_STREAMS": jobs,
             "INFERENCE_NUM_THREADS": jobs,
-            "INFERENCE_PRECISION_HINT": precision(),
+            "INFERENCE_PRECISION_HINT": arithmetic,
             "ENABLE_CPU_PINNING": False,
         },
     )
 
-    def embed(images: Floats) -> Floats:
-        features = np.empty((len(images), network.output().shape[1]), np.float32)
+    def embed(*inputs: Floats) -> Floats:
+        features = np.empty((len(inputs[0]), network.output().shape[1]), np.float32)
 
         def keep(request: Any, row: int) -> None:
             features[row] = request.get_output_tensor().data[0]
 
         queue = openvino.AsyncInferQueue(network, jobs)
         queue.set_callback(keep)
-        for row, image in enumerate(images):
-            queue.start_async([image[None]], row)
+        for row in range(len(features)):
+            queue.start_async([own[row][None] for own in inputs], row)
         queue.wait_all()
         return features
 

@@ -20,6 +20,7 @@ class Backbone(Extractor):
     name: str = Field(description="Any timm model name")
     views: tuple[str, ...] = Field(min_length=1, description="Views, all of one size, to embed")
     weights: str | None = Field(None, description="A local weights file, instead of the download")
+    flatten: bool = Field(False, description="Give the whole final feature map, unpooled")
 
     def files(self) -> list[str]:
         return [self.weights] if self.weights else []
@@ -33,7 +34,9 @@ class Backbone(Extractor):
     def asset(self, example: Inputs) -> bytes:
         from lesionflow.methods.features import _timm
 
-        return _timm.to_onnx(self.name, self.weights, [view.shape for view in example])
+        return _timm.to_onnx(
+            self.name, self.weights, [view.shape for view in example], self.flatten
+        )
 
     def arithmetic(self, device: str) -> str:
         if device != "cpu":
@@ -50,7 +53,7 @@ class Backbone(Extractor):
         else:
             from lesionflow.methods.features import _timm
 
-            embed = _timm.embedder(self.name, self.weights, device)
+            embed = _timm.embedder(self.name, self.weights, self.flatten, device)
 
         def extract(samples: Sequence[Inputs]) -> Floats:
             views = np.stack([view for sample in samples for view in sample], dtype=np.float32)

@@ -1,13 +1,23 @@
 """One linear model per family of features, with equal votes."""
 
+from typing import Any
+
 import numpy as np
 from pydantic import Field
 
-from lesionflow.arrays import Floats, Ints, State
+from lesionflow.arrays import Floats, State
 from lesionflow.methods.data import Batch, Training
 from lesionflow.methods.scaling import fit_scaling, scaled
 from lesionflow.methods.states import nest, part
 from lesionflow.methods.steps import Model
+
+
+def logistic_weights(model: Any) -> tuple[Floats, Floats]:
+    """A fitted regression's weights and bias, with a row for each class even when there are two."""
+    weights, bias = model.coef_, model.intercept_
+    if len(weights) == 1:
+        return np.vstack([-weights, weights]) / 2, np.hstack([-bias, bias]) / 2
+    return weights, bias
 
 
 class LateFusion(Model):
@@ -29,23 +39,21 @@ class LateFusion(Model):
         logits: Floats = self._inputs(state, block) @ state["weights"].T + state["bias"]
         return logits
 
-    def _fit_block(self, block: Floats, labels: Ints) -> State:
+    def _fit_block(self, block: Floats, training: Training) -> State:
         from sklearn.linear_model import LogisticRegression
 
         scaling = fit_scaling(block)
         model = LogisticRegression(C=self.C / block.shape[1], max_iter=2000)
         inputs = self._inputs(scaling, block)
-        model.fit(inputs, labels)
-        weights, bias = model.coef_, model.intercept_
-        if len(weights) == 1:
-            weights, bias = np.vstack([-weights, weights]) / 2, np.hstack([-bias, bias]) / 2
+        model.fit(inputs, training.labels, training.weights)
+        weights, bias = logistic_weights(model)
         # Each vote gets unit spread, or the family that best separates the training rows would win.
         spread = (inputs @ weights.T).std() or 1
         return {**scaling, "weights": weights / spread, "bias": bias / spread}
 
     def fit(self, training: Training, seed: int) -> State:
         blocks = training.batch.blocks
-        return nest({name: self._fit_block(blocks[name], training.labels) for name in blocks})
+        return nest({name: self._fit_block(blocks[name], training) for name in blocks})
 
     def scores(self, state: State, batch: Batch) -> Floats:
         votes = [self._vote(part(state, name), batch.blocks[name]) for name in sorted(batch.blocks)]

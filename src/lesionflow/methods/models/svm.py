@@ -31,7 +31,7 @@ class Svm(Model):
         # A class without training rows stays on the losing margin.
         weights, bias = np.zeros((count, len(inputs))), np.full(count, -1.0)
         for label in [1] if count == 2 else np.unique(training.labels):
-            machine.fit(inputs, training.labels == label)
+            machine.fit(inputs, training.labels == label, training.weights)
             weights[label, machine.support_] = machine.dual_coef_[0]
             bias[label] = machine.intercept_[0]
         if count == 2:

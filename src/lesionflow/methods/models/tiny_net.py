@@ -1,24 +1,29 @@
 """A small network that takes pixels and features together."""
 
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
 import numpy as np
 from pydantic import Field
 
 from lesionflow.arrays import Floats, State, Tensor
-from lesionflow.methods.data import Batch, Training
+from lesionflow.methods.data import Batch
+from lesionflow.methods.models._network import BatchSize, Epochs, LearningRate, Network, View
 from lesionflow.methods.scaling import fit_scaling, scaled
-from lesionflow.methods.states import nest, part
-from lesionflow.methods.steps import Model
+
+if TYPE_CHECKING:
+    from lesionflow.methods.networks.training import Plan
 
 
-class TinyNet(Model):
+class TinyNet(Network):
     """Three convolutions over one view, joined with every feature block, trained from scratch."""
 
-    threadsafe = False  # torch has one random generator per process
-    view: str = Field(description="The view to convolve")
+    view: View
     width: int = Field(8, ge=1, le=512, description="Channels of the first convolution")
-    epochs: int = Field(15, ge=1, description="Passes over the training rows")
-    batch_size: int = Field(32, ge=1, description="Rows a step")
-    learning_rate: float = Field(0.003, gt=0, description="AdamW's step size")
+    epochs: Epochs = 15
+    batch_size: BatchSize = 32
+    learning_rate: LearningRate = 0.003
 
     def views_used(self) -> tuple[str, ...]:
         return (self.view,)
@@ -26,32 +31,24 @@ class TinyNet(Model):
     def _features(self, batch: Batch) -> Floats:
         return batch.joined() if batch.blocks else np.zeros((len(batch.views[self.view]), 0))
 
-    def _inputs(self, scaling: State, batch: Batch) -> tuple[Tensor, Tensor]:
+    def _scaling(self, batch: Batch) -> State:
+        return fit_scaling(self._features(batch))
+
+    def _inputs(self, scaling: State, batch: Batch) -> Sequence[Tensor]:
         return batch.views[self.view], scaled(scaling, self._features(batch))
 
-    def fit(self, training: Training, seed: int) -> State:
-        from lesionflow.methods.models import _networks, _tiny_net
+    def _build(self, inputs: Sequence[Tensor], classes: int, *, to_train: bool) -> Any:
+        from lesionflow.methods.networks import tiny_net
 
-        scaling = fit_scaling(self._features(training.batch))
-        inputs = self._inputs(scaling, training.batch)
-        classes = len(training.classes)
-        weights = _networks.train(
-            lambda: _tiny_net.Network(inputs, self.width, classes),
-            inputs,
-            training.labels,
-            epochs=self.epochs,
-            batch_size=self.batch_size,
-            learning_rate=self.learning_rate,
-            seed=seed,
-        )
-        return nest({"scaling": scaling, "network": weights})
+        return tiny_net.Network(inputs, self.width, classes)
 
-    def scores(self, state: State, batch: Batch) -> Floats:
-        from lesionflow.methods.models import _networks, _tiny_net
+    def _plan(self, network: Any) -> "Plan":
+        from torch.optim import AdamW
 
-        inputs, weights = self._inputs(part(state, "scaling"), batch), part(state, "network")
-        network = _tiny_net.Network(inputs, self.width, len(weights["output.bias"]))
-        return _networks.logits(network, weights, inputs)
+        from lesionflow.methods.networks.training import Phase, Plan
+
+        optimiser = partial(AdamW, lr=self.learning_rate, fused=True)
+        return Plan([Phase("network", self.epochs, optimiser)], self.batch_size)
 
 
 STEP = TinyNet

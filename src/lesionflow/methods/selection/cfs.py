@@ -7,9 +7,9 @@ import numpy as np
 from pydantic import Field
 
 from lesionflow.arrays import Floats, Ints, State
-from lesionflow.methods.data import Blocks, Training
+from lesionflow.methods.data import Training
 from lesionflow.methods.scaling import fit_scaling, scaled
-from lesionflow.methods.steps import Selector
+from lesionflow.methods.selection._subset import Subset, by_block
 
 
 def _relevance(standard: Floats, labels: Ints) -> Floats:
@@ -59,7 +59,7 @@ def best_subset(features: Floats, labels: Ints, patience: int) -> tuple[Ints, fl
     return np.array(best), best_merit
 
 
-class Cfs(Selector):
+class Cfs(Subset):
     """Keep features that correlate with the class and little with each other.
 
     The blocks compete in one pool. A block that keeps no feature is dropped.
@@ -69,16 +69,7 @@ class Cfs(Selector):
 
     def fit(self, training: Training) -> State:
         kept, _ = best_subset(training.batch.joined(), training.labels, self.patience)
-        state, start = {}, 0
-        for name, block in sorted(training.batch.blocks.items()):
-            own = kept[(kept >= start) & (kept < start + block.shape[1])] - start
-            start += block.shape[1]
-            if own.size:
-                state[name] = own
-        return state
-
-    def apply(self, state: State, blocks: Blocks) -> Blocks:
-        return {name: block[:, state[name]] for name, block in blocks.items() if name in state}
+        return by_block(kept, training.batch.blocks)
 
 
 STEP = Cfs

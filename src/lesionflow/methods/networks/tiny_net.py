@@ -1,6 +1,7 @@
 """The layers of `tiny-net`."""
 
 import itertools
+from collections.abc import Sequence
 
 import torch
 from torch import nn
@@ -9,7 +10,7 @@ from lesionflow.arrays import Tensor
 
 
 class Network(nn.Module):
-    def __init__(self, example: tuple[Tensor, Tensor], width: int, classes: int) -> None:
+    def __init__(self, example: Sequence[Tensor], width: int, classes: int) -> None:
         super().__init__()
         channels, features = (array.shape[1] for array in example)
         self.convolutions = nn.Sequential()

@@ -1,0 +1,243 @@
+"""The training loop, and scoring, for every network and segmenter."""
+
+import copy
+import functools
+import io
+import math
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from lesionflow import hardware
+from lesionflow.arrays import Floats, Ints, State, Tensor
+from lesionflow.errors import UserError
+from lesionflow.methods.features import _openvino
+from lesionflow.methods.journal import Journal
+from lesionflow.methods.networks.freezing import freeze, split_frozen
+
+CHECKPOINT_SECONDS = 20.0
+
+Loss = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
+"""From outputs and targets to a value for each row, or to their mean."""
+
+
+@dataclass(frozen=True)
+class Rows:
+    inputs: Sequence[Tensor]
+    targets: Tensor
+    weights: Floats | None = None
+
+
+@dataclass(frozen=True)
+class Phase:
+    name: str
+    epochs: int
+    optimiser: Callable[[list[nn.Parameter]], torch.optim.Optimizer]
+    trained: frozenset[str] | None = None
+    """The parameters to train, if not all. What comes before the first is computed only once."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    phases: Sequence[Phase]
+    batch_size: int
+    patience: int | None = None
+    """Epochs without a better validation loss that end a phase."""
+    plateau: int | None = None
+    """Such epochs after which the learning rate is halved."""
+    loss: Loss = functools.partial(nn.functional.cross_entropy, reduction="none")  # noqa: RUF009
+
+
+@dataclass
+class _Progress:
+    """With the weights and the optimiser's state, all that an interrupted phase needs."""
+
+    loss: list[float] = field(default_factory=list)
+    validation_loss: list[float] = field(default_factory=list)
+    best: dict[str, torch.Tensor] = field(default_factory=dict)
+    stale: int = 0
+    finished: bool = False
+
+
+def mixed_precision(device: str) -> AbstractContextManager[Any]:
+    """bf16 where the hardware computes in it. Elsewhere it is slower than fp32."""
+    if device == "cuda":
+        pays = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        pays = device == "cpu" and _openvino.precision() == "bf16"
+    return torch.autocast("cuda" if device == "cuda" else "cpu", torch.bfloat16, pays)
+
+
+def tensors(arrays: Iterable[Tensor], rows: Ints, device: str) -> list[torch.Tensor]:
+    """Pixels travel to the device in their compact type. Only class numbers stay whole."""
+    taken = (torch.from_numpy(array[rows]) for array in arrays)
+    compact = (own.float() if own.dtype == torch.float64 else own for own in taken)
+    return [
+        own.to(device) if own.dtype == torch.int64 else own.to(device).float() for own in compact
+    ]
+
+
+def _batches(order: Ints, size: int) -> list[Ints]:
+    """Of nearly equal sizes, since batch norm learns nothing sound from a last row or two."""
+    return np.array_split(order, max(min(math.ceil(len(order) / size), len(order) // 2), 1))
+
+
+def _losses(
+    network: nn.Module, rows: Rows, order: Ints, plan: Plan, device: str
+) -> Iterator[torch.Tensor]:
+    weights = [] if rows.weights is None else [rows.weights]
+    for batch in _batches(order, plan.batch_size):
+        targets, *weight = tensors([rows.targets, *weights], batch, device)
+        with mixed_precision(device):
+            outputs = network(*tensors(rows.inputs, batch, device))
+        loss = plan.loss(outputs.float(), targets)
+        yield (loss * weight[0] if weight else loss).mean()
+
+
+def _epoch(
+    network: nn.Module,
+    optimiser: torch.optim.Optimizer,
+    losses: Iterator[torch.Tensor],
+    stepped: Callable[[int], None],
+) -> float:
+    network.train()
+    for module in network.modules():
+        own = [parameter.requires_grad for parameter in module.parameters()]
+        if own and not any(own):
+            module.eval()  # frozen batch norm keeps its statistics
+    values = []
+    for loss in losses:
+        optimiser.zero_grad()
+        loss.backward()  # type: ignore[no-untyped-call]
+        optimiser.step()
+        values.append(loss.detach())
+        stepped(len(values))
+    mean = torch.stack(values).mean().item()
+    if not math.isfinite(mean):
+        raise UserError("The training loss is not a finite number. Lower the learning rate.")
+    return mean
+
+
+def _run_phase(
+    network: nn.Module,
+    data: Callable[[], tuple[nn.Module, Rows, Rows | None]],
+    phase: Phase,
+    plan: Plan,
+    seed: Sequence[int],
+    journal: Journal,
+) -> None:
+    """`data` gives the part of the network to run, with its inputs. A finished phase needs none."""
+    device, state = hardware.device(), _Progress()
+    optimiser = phase.optimiser([own for own in network.parameters() if own.requires_grad])
+    if stored := journal.load(journal.name):
+        checkpoint = torch.load(io.BytesIO(stored), "cpu", weights_only=True)
+        state = _Progress(**checkpoint["progress"])
+        network.load_state_dict(checkpoint["network"])
+        if not state.finished:
+            optimiser.load_state_dict(checkpoint["optimiser"])
+    saved = time.monotonic()
+    while not state.finished:
+        part, fitted, watched = data()
+        epoch, steps = len(state.loss), math.ceil(len(fitted.targets) / plan.batch_size)
+        # Each epoch has a seed of its own, so a checkpoint needs no generator's state.
+        rng = np.random.default_rng([*seed, epoch])
+        torch.manual_seed(rng.integers(2**63))
+        losses = _losses(part, fitted, rng.permutation(len(fitted.targets)), plan, device)
+        span = journal.part("", epoch / phase.epochs, (epoch + 1) / phase.epochs)
+        state.loss.append(_epoch(part, optimiser, losses, lambda n: span.report(n / steps)))  # noqa: B023
+        if watched:
+            with torch.no_grad():
+                losses = _losses(
+                    part.eval(), watched, np.arange(len(watched.targets)), plan, device
+                )
+                loss = torch.stack(list(losses)).mean().item()
+            state.stale += 1
+            if loss < min(state.validation_loss, default=math.inf):
+                state.best, state.stale = copy.deepcopy(network.state_dict()), 0
+            state.validation_loss.append(loss)
+            if plan.plateau and state.stale and state.stale % plan.plateau == 0:
+                for group in optimiser.param_groups:
+                    group["lr"] /= 2
+        state.finished = epoch + 1 == phase.epochs or state.stale == plan.patience
+        if state.finished and state.best:
+            network.load_state_dict(state.best)
+            state.best = {}
+        if state.finished or time.monotonic() - saved >= CHECKPOINT_SECONDS:
+            checkpoint = {"progress": vars(state), "network": network.state_dict()}
+            stream, saved = io.BytesIO(), time.monotonic()
+            torch.save(checkpoint | {"optimiser": state.finished or optimiser.state_dict()}, stream)
+            journal.save(journal.name, stream.getvalue())
+    for curve, values in (("loss", state.loss), ("validation_loss", state.validation_loss)):
+        if values:
+            journal.curves[f"{journal.name}.{curve}"] = [round(value, 6) for value in values]
+
+
+def _through(frozen: nn.Module | None, rows: Rows | None, size: int) -> Any:
+    """The rows as they come out of the frozen layers."""
+    if frozen is None or rows is None:
+        return rows
+    device, outputs = hardware.device(), None
+    with torch.no_grad(), mixed_precision(device):
+        for batch in _batches(np.arange(len(rows.targets)), size):
+            found = frozen.eval()(*tensors(rows.inputs, batch, device)).float().cpu().numpy()
+            if outputs is None:
+                outputs = np.empty((len(rows.targets), *found.shape[1:]), np.float32)
+            outputs[batch] = found
+    return replace(rows, inputs=[outputs])  # type: ignore[list-item]
+
+
+def train(
+    network: nn.Module,
+    fitted: Rows,
+    watched: Rows | None,
+    plan: Plan,
+    seed: int,
+    journal: Journal,
+) -> State:
+    """Train in place. With `watched` rows, each phase ends on the weights that did best on them.
+
+    The same seed gives the same weights on one machine, whether or not the run was interrupted.
+    """
+    network.to(hardware.device())
+    phases = [phase for phase in plan.phases if phase.epochs]
+    shared, rest = None, network
+    if phases and all(phase.trained for phase in phases):
+        freeze(network, frozenset().union(*(phase.trained or () for phase in phases)))
+        shared, rest = split_frozen(network)
+    common = functools.cache(lambda: [_through(shared, own, 32) for own in (fitted, watched)])
+
+    def data(phase: Phase) -> tuple[nn.Module, Rows, Rows | None]:
+        frozen, part = split_frozen(rest) if phase.trained else (None, rest)
+        return part, _through(frozen, common()[0], 32), _through(frozen, common()[1], 32)
+
+    edges = np.cumsum([0, *(phase.epochs for phase in phases)]) / sum(own.epochs for own in phases)
+    with torch.backends.cudnn.flags(True, deterministic=True):
+        for position, phase in enumerate(phases):
+            if phase.trained:
+                freeze(network, phase.trained)
+            own = journal.part(phase.name, *edges[position : position + 2])
+            once = functools.cache(functools.partial(data, phase))
+            _run_phase(rest, once, phase, plan, (seed, position), own)
+    network.cpu().eval()
+    return {name: array.contiguous().numpy() for name, array in network.state_dict().items()}
+
+
+def restored(network: nn.Module, weights: State) -> Any:
+    network.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
+    return network.eval()
+
+
+def outputs(network: Callable[..., torch.Tensor], inputs: Sequence[Tensor]) -> Floats:
+    """One row at a time on the CPU, so that no row depends on its batch."""
+
+    def score(row: Ints) -> Floats:
+        with torch.inference_mode():
+            return network(*tensors(inputs, row, "cpu")).numpy()
+
+    return np.concatenate([score(row) for row in np.arange(len(inputs[0]))[:, None]])
