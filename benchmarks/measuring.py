@@ -24,7 +24,9 @@ class Measured(NamedTuple):
         return f"{self.seconds:7.1f} s {self.gigabytes:5.2f} GB"
 
 
-def python(*arguments: object, folder: Path | None = None) -> Measured:
+def python(
+    *arguments: object, folder: Path | None = None, variables: dict | None = None
+) -> Measured:
     """Memory is the sum of resident sizes, sampled ten times a second."""
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     with tempfile.TemporaryFile("w+") as output:
@@ -32,7 +34,7 @@ def python(*arguments: object, folder: Path | None = None) -> Measured:
         process = psutil.Popen(
             [sys.executable, *map(str, arguments)],
             cwd=folder,
-            env=os.environ | {"PATH": path},
+            env=os.environ | {"PATH": path} | (variables or {}),
             stdout=output,
             stderr=output,
         )

@@ -32,10 +32,15 @@ def _settle_params(
     """Nothing is written to params.yaml unless all of it is valid."""
     file = ParamsFile(layout.params)
     chosen = list(dict.fromkeys(recipes)) or file.recipe_names() or [DEFAULT_RECIPE]
-    for name in chosen:
+    new = [name for name in chosen if name not in file.recipe_names()]
+    for name in new:
         file.include_recipe(name)
     for assignment in sets:
         file.set(assignment, chosen)
+    for name in file.without_outlines(new):
+        progress.note(
+            f"The task has normal images, so {name} takes the classical detector's masks."
+        )
     params = file.check()
     if all(source.external for source in params.sources.values()):
         raise UserError("The study has no source to train on. Add one with `lesionflow add PATH`.")

@@ -26,3 +26,10 @@ def _no_outside_stores():
         for name in ("MLFLOW_TRACKING_URI", "MLFLOW_EXPERIMENT_NAME", "PREFECT_API_URL"):
             patch.delenv(name, raising=False)
         yield
+
+
+@pytest.fixture(scope="session")
+def tiny_weights(tmp_path_factory):
+    from small_recipes import TINY, random_weights
+
+    return random_weights(TINY, tmp_path_factory.mktemp("weights") / "tiny.safetensors")

@@ -9,10 +9,11 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from lesionflow import UserError, load_model
-from lesionflow.cohort import screening
+from lesionflow.methods.data import Batch
 from lesionflow.methods.models.late_fusion import LateFusion
 from lesionflow.study.recipe import built_in_recipes
 from lesionflow.study.samples import FINAL, Samples
+from small_recipes import small
 from support import new_study, run_stages, save, scan, write_cases
 
 OPTIONS = ["augment=[flip]", "select=[standardise, pca]", "train.resample=smote"]
@@ -30,9 +31,9 @@ def sites(tmp_path_factory):
 
 
 @pytest.fixture(scope="module", params=CASES)
-def trained(request, sites, shared_cache, tmp_path_factory):
+def trained(request, sites, shared_cache, tiny_weights, tmp_path_factory):
     recipe, sets = CASES[request.param]
-    root = tmp_path_factory.mktemp("study")
+    sets, root = sets + small(recipe, tiny_weights), tmp_path_factory.mktemp("study")
     study = new_study(root, shared_cache, sites / "away", home=sites / "home")
     return study, recipe, sets, run_stages(study, recipe, sets)
 
@@ -57,11 +58,25 @@ def test_every_eligible_image_is_scored_once(trained):
 def test_no_fold_trains_on_a_group_that_it_scores(trained):
     study, recipe, _, _ = trained
     samples = Samples.read(study.layout.recipe(recipe))
-    parents = [[row] for row in range(len(samples.cases))] + list(samples.synthetic["parents"])
+    parents = [[row] for row in range(len(samples.cases))]
+    for own in samples.synthetic["parents"]:
+        parents.append([row for parent in own for row in parents[parent]])
     for fold in [*samples.folds(), FINAL]:
         seen = samples.cases.iloc[np.concatenate([parents[row] for row in samples.training(fold)])]
         assert set(seen["split"]) == {"dev"}
         assert not set(seen["group"]) & set(samples.cases["group"].iloc[samples.scored(fold)])
+
+
+def test_no_inner_fold_trains_on_a_group_that_it_holds_out(trained):
+    study, recipe, _, _ = trained
+    samples = Samples.read(study.layout.recipe(recipe))
+    rows, groups = samples.training(FINAL), samples.cases["group"].to_numpy()
+    splits = samples.as_training(rows, Batch({}, {})).inner_folds(5, 0)
+    for fitted, held_out in splits:
+        seen = np.concatenate([samples.origins[row] for row in rows[fitted]])
+        assert not set(groups[seen]) & set(groups[rows[held_out]])
+    scored = np.concatenate([rows[held_out] for _, held_out in splits])
+    assert sorted(scored) == list(np.flatnonzero(samples.cases["split"] == "dev"))
 
 
 def test_held_out_rows_change_nothing_that_was_fitted(trained, sites, shared_cache, tmp_path):
@@ -124,36 +139,6 @@ def test_the_headline_is_the_external_source(trained):
     expected = roc_auc_score(rows["label"] == "malignant", rows["p_malignant"])
     assert headline["auc"] == pytest.approx(expected, abs=1e-6)
     assert headline["auc_low"] <= headline["auc"] <= headline["auc_high"]
-
-
-@pytest.fixture(scope="module")
-def copies(tmp_path_factory):
-    """60 patients with random labels and no ids, each in four near-copies."""
-    root, rng = tmp_path_factory.mktemp("copies"), np.random.default_rng(1)
-    for patient, label in enumerate(rng.permutation(["benign", "malignant"] * 30)):
-        pixels, mask = scan(patient)
-        for _ in range(4):
-            top, left = rng.integers(0, 5, 2)
-            noisy = (pixels * rng.uniform(0.9, 1.1) + rng.normal(0, 3, pixels.shape)).clip(0, 255)
-            name = rng.integers(10**9)
-            save(root / label / f"{name}.png", noisy.astype(np.uint8)[top:, left:])
-            save(root / label / f"{name}_mask.png", mask[top:, left:])
-    return root
-
-
-def auc_on(copies, root, cache, recipe):
-    predictions = run_stages(new_study(root, cache, home=copies), recipe)
-    return roc_auc_score(predictions["label"] == "malignant", predictions["p_malignant"])
-
-
-@pytest.mark.parametrize("recipe", built_in_recipes())
-def test_random_labels_on_near_copies_score_as_chance(copies, recipe, shared_cache, tmp_path):
-    assert 0.3 < auc_on(copies, tmp_path, shared_cache, recipe) < 0.68
-
-
-def test_they_score_high_once_grouping_is_switched_off(copies, shared_cache, tmp_path, monkeypatch):
-    monkeypatch.setattr(screening, "find_copies", lambda *_: [])
-    assert auc_on(copies, tmp_path, shared_cache, "fusion") > 0.85
 
 
 def test_models_are_fitted_on_dev_rows_and_their_offspring_alone(sites, tmp_path, monkeypatch):

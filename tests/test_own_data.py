@@ -324,3 +324,21 @@ def test_adding_again_keeps_a_source_external_and_data_in_the_study_out_of_git(t
         ["git", "ls-files", "-o", "--exclude-standard"], cwd=tmp_path
     )
     assert untracked == b""
+
+
+@pytest.mark.parametrize("missing_from", ["P3", "P9"])
+def test_a_missing_file_is_not_taken_from_another_patient(missing_from, tmp_path):
+    folder(tmp_path / "scans", "P1/a.png", "P1/x.png", "P2/b.png", "P3/c.png")
+    text = f"patient,file,label\nP1,a.png,B\nP2,b.png,B\n{missing_from},x.png,M"
+    listing, loaded = read(tmp_path / "scans", save(tmp_path / "t.csv", text))
+    assert labels(loaded)["P1/x.png"] == "no row in the table"
+    assert [notice.subject for notice in listing.notices] == ["row 4"]
+
+
+@pytest.mark.parametrize("place", ["{n}.png", "{batch}/s{n}.png"])
+def test_ids_that_equal_file_or_folder_names_by_chance_still_match(place, tmp_path):
+    names = [place.format(n=n, batch=1 + n // 4) for n in range(1, 7)]
+    folder(tmp_path / "scans", *names)
+    rows = [f"{id},{name.rpartition('/')[2]},B" for id, name in zip("123411", names, strict=True)]
+    table = save(tmp_path / "t.csv", "\n".join(["patient,file,label", *rows]))
+    assert set(labels(read(tmp_path / "scans", table)[1]).values()) == {"benign"}

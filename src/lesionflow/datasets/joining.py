@@ -90,13 +90,25 @@ class _Join:
         finder, matches = naming.Finder(names), defaultdict(list)
         # Each patient's folder may have its own 1.png.
         images_of = defaultdict(list)
-        for name, patient in self._offered(names, self.roles.get("patient", ""), "patient").items():
+        patient_of = self._offered(names, self.roles.get("patient", ""), "patient")
+        for name, patient in patient_of.items():
             images_of[patient].append(name)
         finders = {patient: naming.Finder(own) for patient, own in images_of.items() if patient}
         by_patient = any(self.cell(row, "patient") in finders for row in self.table.rows)
+        at_home = {
+            row.number: own.find(self.cell(row, "file"))
+            for row in self.table.rows
+            if (own := finders.get(self.cell(row, "patient")))
+        }
+        # Ids can equal folder names by chance, but then few files are where they would belong.
+        filed = 2 * sum(map(bool, at_home.values())) >= max(len(at_home), 1)
         for row in self.table.rows:
-            reference, own = self.cell(row, "file"), finders.get(self.cell(row, "patient"))
-            found = (own and own.find(reference)) or finder.find(reference)
+            reference, own = self.cell(row, "file"), row.number in at_home
+            found = at_home.get(row.number) or finder.find(reference)
+            if filed and (patient := self.cell(row, "patient")) and len(found) == 1:
+                named = ("", patient, naming.stem(found[0]), *naming.folders(reference))
+                if found != [reference] and patient_of[found[0]] not in named:
+                    continue  # this patient's file is missing, and that one is another's
             if len(found) > 1 and by_patient and not own:
                 continue  # other patients' files of that name
             if len(found) > 1:

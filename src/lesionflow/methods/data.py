@@ -52,7 +52,9 @@ class Batch:
         )
 
     def joined(self) -> Floats:
-        """The blocks side by side, in name order."""
+        """The blocks side by side, in name order. Without any, rows of no columns."""
+        if not self.blocks:
+            return np.zeros((len(next(iter(self.views.values()))), 0))
         return np.hstack([self.blocks[name] for name in sorted(self.blocks)])
 
 
@@ -78,12 +80,9 @@ class Training:
         return replace(self, batch=Batch(blocks, self.batch.views))
 
     def take(self, rows: Ints) -> "Training":
-        groups, synthetic, weights = (
-            None if own is None else own[rows]
-            for own in (self.groups, self.synthetic, self.weights)
-        )
-        batch, labels = self.batch.take(rows), self.labels[rows]
-        return Training(batch, labels, self.classes, groups, synthetic, weights, self.journal)
+        known = {name: getattr(self, name) for name in ("labels", "groups", "synthetic", "weights")}
+        taken = {name: own[rows] for name, own in known.items() if own is not None}
+        return replace(self, batch=self.batch.take(rows), **taken)
 
     def inner_folds(self, count: int, seed: int) -> list[Split]:
         """Stratified and grouped, and fewer if a class has too few groups to be in each.

@@ -1,26 +1,47 @@
 """Steps as scikit-learn estimators. Each runs the same code as the step that it names."""
 
+from abc import abstractmethod
 from collections.abc import Iterable, Sequence
-from typing import Self
+from dataclasses import replace
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
+from scipy.special import softmax
+from sklearn.base import (
+    BaseEstimator,
+    ClassifierMixin,
+    ClassNamePrefixFeaturesOutMixin,
+    TransformerMixin,
+)
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
 from lesionflow.arrays import Floats, Ints, Mask, Tensor
+from lesionflow.errors import UserError
+from lesionflow.hardware import device
 from lesionflow.methods.data import Batch, Scan, Training
+from lesionflow.methods.features.backbone import Backbone
 from lesionflow.methods.features.handcrafted import Handcrafted, feature_names, handcrafted
-from lesionflow.methods.models.svm import Svm
 from lesionflow.methods.selection.cfs import Cfs, best_subset
+from lesionflow.methods.steps import Model, Resampler, Selector, rebalancer
+from lesionflow.methods.transforms.whole import Whole
 
-__all__ = ["CfsSelector", "HandcraftedFeatures", "SvmClassifier"]
+__all__ = [
+    "CfsSelector",
+    "DeepFeatures",
+    "GramPca",
+    "HandcraftedFeatures",
+    "LightGbmRfe",
+    "PlsDa",
+    "StackClassifier",
+    "SvmClassifier",
+]
 
 
-def _labelled(estimator: BaseEstimator, X: ArrayLike, y: ArrayLike) -> tuple[Floats, Ints, Tensor]:
+def _labelled(estimator: BaseEstimator, X: ArrayLike, y: object) -> tuple[Floats, Ints, Tensor]:
     """The features, each row's index into the classes, and the classes."""
     features, targets = validate_data(estimator, X, y, dtype=np.float64)
     check_classification_targets(targets)
@@ -28,6 +49,10 @@ def _labelled(estimator: BaseEstimator, X: ArrayLike, y: ArrayLike) -> tuple[Flo
     if len(classes) < 2:
         raise ValueError(f"expected two or more classes, but found one class: {classes[0]}")
     return features, labels, classes
+
+
+def _training(features: Floats, labels: Ints, classes: Tensor) -> Training:
+    return Training(Batch({"X": features}, {}), labels, tuple(map(str, classes)))
 
 
 def _scan(position: int, item: Scan | Sequence[ArrayLike]) -> Scan:
@@ -48,7 +73,17 @@ def _scan(position: int, item: Scan | Sequence[ArrayLike]) -> Scan:
     return Scan(pixels, region, item.spacing)
 
 
-class HandcraftedFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc]
+class _Extracting(TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    def fit(self, X: Iterable[Scan | Sequence[ArrayLike]], y: object = None) -> Self:
+        return self
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.requires_fit = tags.input_tags.two_d_array = False
+        return tags
+
+
+class HandcraftedFeatures(_Extracting):
     """The `handcrafted` extractor: from (image, mask) pairs to named features.
 
     Give a `Scan` in place of a pair where pixels are not square. Nothing is learned.
@@ -79,10 +114,31 @@ class HandcraftedFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc
     def get_feature_names_out(self, input_features: object = None) -> Tensor:
         return np.array(feature_names(self._families()), object)
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.requires_fit = tags.input_tags.two_d_array = False
-        return tags
+
+class DeepFeatures(_Extracting):
+    """`deep-stack`'s extractors: from (image, mask) pairs to the networks' flattened final maps.
+
+    Nothing is learned. The weights are downloaded on first use.
+    """
+
+    def __init__(
+        self,
+        *,
+        names: Sequence[str] = ("vgg16.tv_in1k", "resnet50.a1_in1k", "efficientnet_b3.ra2_in1k"),
+        size: int = 224,
+    ) -> None:
+        self.names = names
+        self.size = size
+
+    def transform(self, X: Iterable[Scan | Sequence[ArrayLike]]) -> Floats:
+        masked = Whole(method="whole", size=self.size, masked=True)
+        inputs = [(masked.view(_scan(position, item)),) for position, item in enumerate(X)]
+        if not inputs:
+            raise ValueError("expected one or more (image, mask) pairs, but found none")
+        steps = (
+            Backbone(method="backbone", name=n, views=("view",), flatten=True) for n in self.names
+        )
+        return np.hstack([own.load(own.asset(inputs[0]), device())(inputs) for own in steps])
 
 
 class CfsSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
@@ -114,26 +170,79 @@ class CfsSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         return tags
 
 
-class SvmClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """The `svm` model: an RBF SVM that standardises its input, one class against the rest.
+class _Selecting(TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """A selector on one block. Its constructor's params are the step's."""
 
-    >>> SvmClassifier().fit([[0], [1], [8], [9]], list("aabb")).predict([[7]]).tolist()
-    ['b']
+    _method: ClassVar[str]
+    _supervised: ClassVar[bool] = True
+
+    def _step(self) -> Selector:
+        return Selector.named({"method": self._method, **self.get_params()})
+
+    def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
+        if self._supervised:
+            features, labels, classes = _labelled(self, X, y)
+        else:
+            features = validate_data(self, X, dtype=[np.float64, np.float32], ensure_min_samples=2)
+            labels, classes = np.zeros(len(features), int), np.zeros(1)
+        self.state_ = self._step().fit(_training(features, labels, classes))
+        self._n_features_out = self._applied(features[:1]).shape[1]
+        return self
+
+    def _applied(self, features: Floats) -> Floats:
+        return Batch(self._step().apply(self.state_, {"X": features}), {}).joined()
+
+    def transform(self, X: ArrayLike) -> Floats:
+        check_is_fitted(self)
+        return self._applied(validate_data(self, X, dtype=[np.float64, np.float32], reset=False))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = self._supervised
+        return tags
+
+
+class _Subset(SelectorMixin, _Selecting):  # type: ignore[misc]
+    def _get_support_mask(self) -> Mask:
+        check_is_fitted(self)
+        return np.isin(np.arange(self.n_features_in_), self.state_["X"])
+
+
+class GramPca(ClassNamePrefixFeaturesOutMixin, _Selecting):  # type: ignore[misc]
+    """The `joint-pca` selector: standardisation and PCA, for far more columns than rows.
+
+    >>> GramPca().fit_transform([[0, 0, 0], [1, 2, 3], [2, 4, 6]]).shape
+    (3, 1)
     """
 
-    def __init__(self, *, C: float = 1.0, gamma: float | None = None, balanced: bool = False):
-        self.C = C
-        self.gamma = gamma
-        self.balanced = balanced
+    _method, _supervised = "joint-pca", False
 
-    def _step(self) -> Svm:
-        return Svm(method="svm", C=self.C, gamma=self.gamma, balanced=self.balanced)
+    def __init__(self, *, variance: float = 0.95) -> None:
+        self.variance = variance
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        features, labels, self.classes_ = _labelled(self, X, y)
-        training = Training(Batch({"X": features}, {}), labels, tuple(map(str, self.classes_)))
-        self.state_ = self._step().fit(training, seed=0)
-        return self
+
+class LightGbmRfe(_Subset):
+    """The `rfe` selector: recursive feature elimination by LightGBM's split counts."""
+
+    _method = "rfe"
+
+    def __init__(self, *, keep: int = 50, drop: float = 0.3) -> None:
+        self.keep = keep
+        self.drop = drop
+
+
+class PlsDa(ClassNamePrefixFeaturesOutMixin, _Selecting):  # type: ignore[misc]
+    """The `pls-da` selector: partial least squares against the class indicators."""
+
+    _method = "pls-da"
+
+    def __init__(self, *, components: int = 2) -> None:
+        self.components = components
+
+
+class _Classifying(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    @abstractmethod
+    def _step(self) -> Model: ...
 
     def _scores(self, X: ArrayLike) -> Floats:
         check_is_fitted(self)
@@ -148,3 +257,67 @@ class SvmClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         best = self._scores(X).argmax(1)
         predicted: Tensor = self.classes_[best]
         return predicted
+
+
+class SvmClassifier(_Classifying):
+    """The `svm` model: an RBF SVM that standardises its input, one class against the rest.
+
+    >>> SvmClassifier().fit([[0], [1], [8], [9]], list("aabb")).predict([[7]]).tolist()
+    ['b']
+    """
+
+    def __init__(self, *, C: float = 1.0, gamma: float | None = None, balanced: bool = False):
+        self.C = C
+        self.gamma = gamma
+        self.balanced = balanced
+
+    def _step(self) -> Model:
+        return Model.named({"method": "svm", **self.get_params()})
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        features, labels, self.classes_ = _labelled(self, X, y)
+        self.state_ = self._step().fit(_training(features, labels, self.classes_), seed=0)
+        return self
+
+
+class StackClassifier(_Classifying):
+    """The `stack` model. `resample` is "smote", "adasyn", "class-weights" or None.
+
+    It is applied inside every inner fold, and those keep together the `groups` given to `fit`.
+    """
+
+    def __init__(
+        self,
+        *,
+        resample: str | None = None,
+        learners: Sequence[str] = ("lightgbm", "xgboost", "catboost", "forest"),
+        folds: int = 5,
+        trees: int | None = None,
+        random_state: int = 0,
+    ) -> None:
+        self.resample = resample
+        self.learners = learners
+        self.folds = folds
+        self.trees = trees
+        self.random_state = random_state
+
+    def _step(self) -> Model:
+        params = {"learners": self.learners, "folds": self.folds, "trees": self.trees}
+        return Model.named({"method": "stack", **params})
+
+    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        features, labels, self.classes_ = _labelled(self, X, y)
+        training, seed = _training(features, labels, self.classes_), self.random_state
+        if groups is not None:
+            check_consistent_length(labels, groups)
+            codes = np.unique(groups, return_inverse=True)[1]
+            training = replace(training, groups=codes.reshape(-1, 1))
+        resampler = Resampler.named(self.resample) if self.resample else None
+        try:
+            self.state_ = self._step().fit_rebalanced(training, rebalancer(resampler, seed), seed)
+        except UserError as error:
+            raise ValueError(str(error)) from None
+        return self
+
+    def predict_proba(self, X: ArrayLike) -> Floats:
+        return np.asarray(softmax(self._scores(X), axis=1))

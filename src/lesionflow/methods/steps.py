@@ -95,7 +95,7 @@ class Segmenter(MaskMethod):
     detects = True
 
     @abstractmethod
-    def view(self, scan: Scan) -> Tensor:
+    def view(self, scan: Scan, *, simulate: bool = True) -> Tensor:
         """What it sees of an image: all of it, stretched to channels by height by width."""
 
     @abstractmethod
@@ -115,7 +115,7 @@ class Segmenter(MaskMethod):
 
     def finder(self, state: State) -> Callable[[Scan], Mask | None]:
         mapper = self.mapper(state)
-        return lambda scan: self.region(scan, mapper(self.view(scan)[None])[0])
+        return lambda scan: self.region(scan, mapper(self.view(scan, simulate=False)[None])[0])
 
 
 class Augmentation(Step):
@@ -238,6 +238,10 @@ Rebalance = Callable[[Training], Training]
 Scorer = Callable[[Batch], Floats]
 
 
+def rebalancer(resampler: Resampler | None, seed: int) -> Rebalance:
+    return partial(resampler.resample, seed=seed) if resampler else lambda same: same
+
+
 class Model(Step):
     package = "models"
     threadsafe: ClassVar[bool] = True
@@ -251,11 +255,10 @@ class Model(Step):
         """One logit per class. Calibration turns them into probabilities."""
 
     def fit_rebalanced(self, training: Training, rebalance: Rebalance, seed: int) -> State:
-        """A model with inner folds overrides this, to rebalance inside each of them."""
         return self.fit(rebalance(training), seed)
 
     def scorer(self, state: State) -> Scorer:
-        """For scoring many batches. A model that is slow to load overrides this."""
+        """For scoring many batches, with the model loaded once."""
         return partial(self.scores, state)
 
     def views_among(self, offered: Sequence[str]) -> tuple[str, ...]:
@@ -266,9 +269,25 @@ class Model(Step):
         """The state for the bundle. Raises `NotPortable` if it cannot do without code."""
         return state
 
-    def rules(self, state: State, features: Sequence[str], classes: Sequence[str]) -> list[str]:
+    def in_words(self, state: State, features: Sequence[str], classes: Sequence[str]) -> list[str]:
         """What it learned, in words for the report."""
         return []
+
+
+class SplittingModel(Model):
+    """A model that holds some of its training rows out, and so rebalances only the rest."""
+
+    @abstractmethod
+    def fit_rebalanced(self, training: Training, rebalance: Rebalance, seed: int) -> State: ...
+
+    @abstractmethod
+    def scorer(self, state: State) -> Scorer: ...
+
+    def fit(self, training: Training, seed: int) -> State:
+        return self.fit_rebalanced(training, rebalancer(None, seed), seed)
+
+    def scores(self, state: State, batch: Batch) -> Floats:
+        return self.scorer(state)(batch)
 
 
 class NotPortable(Exception):

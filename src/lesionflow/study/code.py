@@ -16,6 +16,7 @@ _DISTRIBUTIONS = {
     "pywt": "pywavelets",
     "ruamel": "ruamel.yaml",
     "sklearn": "scikit-learn",
+    "xgboost": "xgboost" if sys.platform == "darwin" else "xgboost-cpu",
 }
 # These carry work out or report on it, and have no say in its result.
 _BYSTANDERS = {"lesionflow.stages._runner", "lesionflow.progress", "lesionflow.hardware"}
@@ -35,13 +36,9 @@ def source_of(module: str) -> Path | None:
     return next((p for p in (stem.with_suffix(".py"), stem / "__init__.py") if p.is_file()), None)
 
 
-@functools.cache
-def _read(module: str) -> tuple[str, frozenset[str]]:
-    """A module's hash, and everything that it imports, inside functions too."""
-    path = source_of(module)
-    if path is None:
-        return "", frozenset()
-    text, imported = path.read_text("utf-8"), set()
+def _imports(text: str | bytes, module: str) -> frozenset[str]:
+    """Everything that a module imports, inside functions too."""
+    imported = set()
     pending: list[ast.AST] = [ast.parse(text)]
     for node in pending:
         if isinstance(node, ast.Import):
@@ -52,7 +49,37 @@ def _read(module: str) -> tuple[str, frozenset[str]]:
             imported |= {origin, *(f"{origin}.{alias.name}" for alias in node.names)}
         else:
             pending += (one for one in ast.iter_child_nodes(node) if not isinstance(one, ast.expr))
-    return digest(text), frozenset(imported)
+    return frozenset(imported)
+
+
+@functools.cache
+def _read(module: str) -> tuple[str, frozenset[str]]:
+    path = source_of(module)
+    if path is None:
+        return "", frozenset()
+    text = path.read_text("utf-8")
+    return digest(text), _imports(text, module)
+
+
+def users_code(file: Path) -> dict[str, str]:
+    """As `code_of`, for a user's module: those in its folder that it imports, and libraries."""
+    found: dict[str, str] = {}
+    pending = [(file.stem, file)]
+    for module, path in pending:
+        found[f"import {module}"] = digest(text := path.read_bytes())
+        try:
+            imported = _imports(text, module)
+        except (SyntaxError, ValueError):  # which running it will report
+            continue
+        names = {name.rsplit(".", n)[0] for name in imported for n in range(name.count(".") + 1)}
+        for name in sorted(names - sys.stdlib_module_names - {""}):
+            stem = file.parent.joinpath(*name.split("."))
+            homes = {name: stem.with_suffix(".py"), f"{name}.__init__": stem / "__init__.py"}
+            local = [one for one in homes.items() if one[1].is_file()]
+            pending += [one for one in local if one not in pending]
+            if not local and "." not in name:
+                found[name] = library_version(_DISTRIBUTIONS.get(name, name))
+    return found
 
 
 @functools.cache

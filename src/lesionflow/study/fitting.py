@@ -19,7 +19,7 @@ from lesionflow.methods.data import Training
 from lesionflow.methods.journal import Journal
 from lesionflow.methods.steps import Step
 from lesionflow.study.cache import Cache
-from lesionflow.study.code import code_of
+from lesionflow.study.code import code_of, users_code
 
 Result = TypeVar("Result")
 Report = Callable[[float], None]
@@ -51,11 +51,12 @@ def resumable(
     def store() -> Cache:
         batch, own = training.batch, [one for step in steps for one in step.with_parts()]
         arrays = sorted(batch.blocks.items()), sorted(batch.views.items())
+        files = [Path(file) for step in own for file in step.files()]
         return Cache(cache).for_code(
             __name__,
             code_of(*(type(step).__module__ for step in own)),
             [step.model_dump(mode="json") for step in steps],
-            [file_digest(Path(file)) for step in own for file in step.files()],
+            [(users_code if file.suffix == ".py" else file_digest)(file) for file in files],
             [[(name, digest(array)) for name, array in named] for named in arrays],
             *(training.labels, training.classes, training.groups, training.synthetic),
             *(hardware.device(), *inputs),

@@ -52,7 +52,7 @@ def write_insights(
     insights = Insights(
         epochs=read_insights(paths.mask).epochs | _by_name(curves),
         importance=block_importance(recipe.select, part(state, "select")),
-        rules=recipe.train.model.rules(model, features, samples.classes),
+        rules=recipe.train.model.in_words(model, features, samples.classes),
         scatter=scatter,
     )
     write_document(paths.train / _FILE, insights)

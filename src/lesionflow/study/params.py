@@ -54,6 +54,7 @@ class Params(Section):
             if recipe.mask.outlined and "normal" in self.merge.task:
                 raise ValueError(
                     f"recipes.{name}.mask: the task includes normal images, and their lack of an "
-                    "outline would give the label away. Choose a mask method other than `given`."
+                    "outline would give the label away. Set mask=classical, or another "
+                    "method than `given`."
                 )
         return self

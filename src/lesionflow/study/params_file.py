@@ -11,6 +11,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 from ruamel.yaml.scalarstring import SingleQuotedScalarString
 
+from lesionflow.cohort.settings import Merge
 from lesionflow.datasets.source import Source
 from lesionflow.errors import UserError, suggest
 from lesionflow.schema import explain
@@ -126,6 +127,18 @@ class ParamsFile:
             raise UserError(f"There is no recipe '{name}'. {suggest(name, known | set(recipes))}")
         recipes[name] = built_in_recipe(name).model_dump(mode="json")
         self._edited = True
+
+    def without_outlines(self, recipes: Sequence[str]) -> list[str]:
+        """Give these the classical detector if the task forbids outlines. Returns those changed."""
+        try:
+            task = Merge.model_validate(_parse(self._dumped(), "params.yaml").get("merge")).task
+        except ValidationError:
+            return []  # `check` reports it
+        written = {name: self._tree["recipes"].get(name) for name in recipes if "normal" in task}
+        changed = [name for name, own in written.items() if own["mask"] == {"method": "given"}]
+        for name in changed:
+            written[name]["mask"] = {"method": "classical"}
+        return changed
 
     def set(self, assignment: str, recipes: Sequence[str]) -> None:
         """KEY=VALUE. A key that starts with a recipe's section is set in each of `recipes`."""

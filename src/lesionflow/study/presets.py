@@ -13,12 +13,35 @@ class Preset(NamedTuple):
     """Whether to set the sizes in the recipe's `validate.paper` first."""
 
 
+_FULL = "The recipe at its paper's sizes, for a GPU."
+
+
 def presets() -> dict[str, Preset]:
     return {
-        "deep-stack-auto": Preset(
-            "deep-stack on the classical detector's masks, as a task with normal images needs.",
-            "deep-stack",
-            ("mask=classical",),
+        "wavelet-cnn-paper": Preset(_FULL, "wavelet-cnn", paper=True),
+        "bandelet-vgg-paper": Preset(_FULL, "bandelet-vgg", ("train.model.epochs=30",), paper=True),
+        "fuzzy-rsnet-paper": Preset(
+            _FULL, "fuzzy-rsnet", ("transform.image.then.1.size=224",), paper=True
+        ),
+        "wavelet-cnn-compact": Preset(
+            "wavelet-cnn's baseline: a compact max-pool network, without denoising.",
+            "wavelet-cnn",
+            ("transform.image.then=[]", "train.model.pooling=max", "train.model.width=39"),
+        ),
+        "wavelet-cnn-vgg16": Preset(
+            "wavelet-cnn's baseline: transfer from VGG16, without denoising.",
+            "wavelet-cnn",
+            (
+                "transform.image.then=[]",
+                "augment.0.copies=1",
+                "train.model={method: transfer, name: vgg16.tv_in1k, view: image, blocks: 3}",
+                "train.model.epochs=4",
+            ),
+        ),
+        "wavelet-vgg": Preset(
+            "bandelet-vgg's baseline: plain wavelet bands.",
+            "bandelet-vgg",
+            ("transform.bands.then=[{method: wavelet-bands, size: 128}]",),
         ),
     }
 

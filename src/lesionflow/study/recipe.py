@@ -66,6 +66,8 @@ class Recipe(Section):
         takes_pixels = bool(self.model_views())
         if not self.extract and not takes_pixels:
             raise ValueError(f"{self.train.model.method} needs features, but `extract` is empty.")
+        if self.select and not self.extract:
+            raise ValueError("`select` needs features, but `extract` is empty.")
         if self.train.resample and self.train.resample.makes_rows and self.train.model.views_used():
             raise ValueError(
                 f"{self.train.resample.method} makes features without pixels, which "
@@ -106,12 +108,13 @@ class Recipe(Section):
     def for_prediction(self) -> "Recipe":
         """Without what has no say in the model: validation, and where the user keeps files."""
         sections = self.model_dump_json(exclude={"validation"})
-        for file in (
-            file for step in (*self.extract.values(), self.train.model) for file in step.files()
-        ):
-            sections = sections.replace(
-                json.dumps(file, ensure_ascii=False), json.dumps(Path(file).name)
-            )
+        for step in (*self.extract.values(), self.train.model):
+            for file in step.files():
+                whole, name = (
+                    json.dumps(own, ensure_ascii=False) for own in (file, Path(file).name)
+                )
+                for end in '":':  # the colon is for my_models.py:Net
+                    sections = sections.replace(whole[:-1] + end, name[:-1] + end)
         return Recipe.model_validate_json(sections)
 
 

@@ -41,7 +41,8 @@ def _fit_fold(
     outlines = stored["outline"][rows]
     journal = resumable(cache, [method], training, report, outlines)
     state = method.fit(replace(training, journal=journal), outlines)
-    maps = method.mapper(state)(stored["image"][own & cases["in_task"].to_numpy()])
+    unseen = stored["image"][own & cases["in_task"].to_numpy()]
+    maps = method.mapper(state)(unseen) if len(unseen) else unseen[:, 0]
     return maps, journal.curves, state if fold == FINAL else {}
 
 

@@ -14,7 +14,7 @@ from lesionflow.datasets.source import Source
 from lesionflow.digests import digest, file_digest
 from lesionflow.errors import UserError
 from lesionflow.hardware import in_threads
-from lesionflow.study.code import code_of, source_of
+from lesionflow.study.code import code_of, source_of, users_code
 from lesionflow.study.layout import Layout
 from lesionflow.study.params import Params
 from lesionflow.study.recipe import RECIPE_STAGES
@@ -76,6 +76,7 @@ def stamp_of(stage: str, layout: Layout, params: Params) -> Stamp:
             )
         memo = layout.private / "files" / f"{digest(file)}.json"
         stamp[f"file {Path(file).name}"] = _fingerprint(layout.root / file, memo)
+        stamp |= users_code(layout.root / file) if file.endswith(".py") else {}
     if kind in ("merge", "report"):
         pages = source_of("lesionflow.reporting.pages")
         assert pages

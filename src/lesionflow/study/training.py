@@ -1,14 +1,13 @@
 """One fold of a recipe's model: fitting it, and scoring the rows that it did not see."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
 from lesionflow.arrays import Floats, State
 from lesionflow.methods.data import Batch
 from lesionflow.methods.journal import Curves
-from lesionflow.methods.steps import NotPortable
+from lesionflow.methods.steps import NotPortable, rebalancer
 from lesionflow.study.fitting import Report, resumable
 from lesionflow.study.layout import RecipePaths
 from lesionflow.study.recipe import Recipe
@@ -39,8 +38,9 @@ def fit_fold(paths: RecipePaths, recipe: Recipe, fold: int, report: Report) -> F
     rows, scored = samples.training(fold), samples.scored(fold)
     training = samples.as_training(rows, batch.take(rows))
     journal = resumable(paths.cache, [*filter(None, (model, resample))], training, report, seed)
-    rebalance = partial(resample.resample, seed=seed) if resample else lambda same: same
-    state = model.fit_rebalanced(replace(training, journal=journal), rebalance, seed)
+    state = model.fit_rebalanced(
+        replace(training, journal=journal), rebalancer(resample, seed), seed
+    )
     scorer, logits = model.scorer(state), np.zeros((len(scored), len(samples.classes)))
     for start in range(0, len(scored), _ROWS_AT_ONCE):
         some = slice(start, start + _ROWS_AT_ONCE)

@@ -1,8 +1,8 @@
-"""What every model that is one network shares."""
+"""What the models that train networks share."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field
@@ -10,7 +10,7 @@ from pydantic import Field
 from lesionflow.arrays import Floats, State, Tensor
 from lesionflow.methods.data import Batch, Training
 from lesionflow.methods.states import nest, part
-from lesionflow.methods.steps import Model, Rebalance, Scorer
+from lesionflow.methods.steps import Rebalance, Scorer, SplittingModel
 
 if TYPE_CHECKING:
     from lesionflow.methods.networks.training import Plan, Rows
@@ -22,36 +22,46 @@ LearningRate = Annotated[float, Field(gt=0, description="Adam's step size")]
 WeightDecay = Annotated[float, Field(ge=0, description="Penalty on the weights")]
 Patience = Annotated[
     int | None,
-    Field(ge=1, description="Epochs without gain on held-out groups that end training"),
+    Field(ge=1, description="Epochs without gain that end training; null holds no group out"),
 ]
 Plateau = Annotated[
     int | None, Field(ge=1, description="Epochs without gain that halve the step size")
 ]
 
-_WATCHED_PARTS = 6
+WATCHED_PARTS = 6
+"""One in this many training groups is held out, to stop early by."""
 
 
-def hold_out(training: Training, seed: int) -> tuple[Training, Training]:
-    """The rows to fit, and a sixth of the groups to stop early by."""
-    fitted, held_out = training.inner_folds(_WATCHED_PARTS, seed)[0]
-    return training.take(fitted), training.take(held_out)
+class Parts(NamedTuple):
+    fitted: Training
+    watched: Training | None
+
+    @classmethod
+    def of(cls, training: Training, rebalance: Rebalance, seed: int, *, stops_early: bool) -> Self:
+        if not stops_early:
+            return cls(rebalance(training), None)
+        fitted, held_out = training.inner_folds(WATCHED_PARTS, seed)[0]
+        return cls(rebalance(training.take(fitted)), training.take(held_out))
+
+    def rows(self, inputs: Callable[[Batch], Sequence[Tensor]]) -> tuple["Rows", "Rows | None"]:
+        """Watched rows are weighted to the fitted mix of classes, or rebalancing would be error."""
+        from lesionflow.methods.networks.training import Rows
+
+        fitted, watched = self
+        rows = Rows(inputs(fitted.batch), fitted.labels, fitted.weights)
+        if watched is None:
+            return rows, None
+        wanted = np.bincount(fitted.labels, fitted.weights, len(fitted.classes))[watched.labels]
+        weights = wanted / np.bincount(watched.labels)[watched.labels]
+        return rows, Rows(inputs(watched.batch), watched.labels, weights / (weights.mean() or 1))
 
 
-def watched_rows(inputs: Sequence[Tensor], watched: Training, fitted: Training) -> "Rows":
-    """Weighted to the mix of classes that is fitted, or rebalancing would count as error."""
-    from lesionflow.methods.networks.training import Rows
-
-    count = len(fitted.classes)
-    wanted = np.bincount(fitted.labels, fitted.weights, count)[watched.labels]
-    weights = wanted / np.bincount(watched.labels)[watched.labels]
-    return Rows(inputs, watched.labels, weights / (weights.mean() or 1))
-
-
-class Network(Model):
+class Trained(SplittingModel):
     threadsafe: ClassVar[bool] = False  # torch has one random generator per process
 
-    def _stops_early(self) -> bool:
-        return getattr(self, "patience", None) is not None
+
+class Network(Trained):
+    """A model that is one network."""
 
     def _scaling(self, batch: Batch) -> State:
         """Statistics of the training rows that `_inputs` needs."""
@@ -67,38 +77,44 @@ class Network(Model):
     @abstractmethod
     def _plan(self, network: Any) -> "Plan": ...
 
+    def _classes(self, state: State) -> int:
+        return int(state["classes"][0])
+
     def fit_rebalanced(self, training: Training, rebalance: Rebalance, seed: int) -> State:
         import torch
 
-        from lesionflow.methods.networks.training import Rows, train
+        from lesionflow.methods.networks.training import train
 
-        scaling = self._scaling(training.batch)
-        fitted, held = hold_out(training, seed) if self._stops_early() else (training, None)
-        fitted = rebalance(fitted)
-        rows = Rows(self._inputs(scaling, fitted.batch), fitted.labels, fitted.weights)
-        watched = held and watched_rows(self._inputs(scaling, held.batch), held, fitted)
+        scaling, classes = self._scaling(training.batch), len(training.classes)
+        parts = Parts.of(training, rebalance, seed, stops_early=bool(getattr(self, "patience", 0)))
+        fitted, watched = parts.rows(lambda batch: self._inputs(scaling, batch))
         torch.manual_seed(seed)
-        network = self._build(rows.inputs, len(training.classes), to_train=True)
-        weights = train(network, rows, watched, self._plan(network), seed, training.journal)
-        return nest({"scaling": scaling, "network": weights})
-
-    def fit(self, training: Training, seed: int) -> State:
-        return self.fit_rebalanced(training, lambda same: same, seed)
+        network = self._build(fitted.inputs, classes, to_train=True)
+        weights = train(network, fitted, watched, self._plan(network), seed, training.journal)
+        return nest({"scaling": scaling, "network": weights}) | {"classes": np.array([classes])}
 
     def scorer(self, state: State) -> Scorer:
-        """The network's last layer must be named `output`."""
         from lesionflow.methods.networks.training import outputs, restored
 
-        weights, built = part(state, "network"), []
+        built: list[Any] = []
 
         def scores(batch: Batch) -> Floats:
             inputs = self._inputs(part(state, "scaling"), batch)
             if not built:
-                network = self._build(inputs, len(weights["output.bias"]), to_train=False)
-                built.append(restored(network, weights))
+                network = self._build(inputs, self._classes(state), to_train=False)
+                built.append(restored(network, part(state, "network")))
             return outputs(built[0], inputs).astype(float)
 
         return scores
 
-    def scores(self, state: State, batch: Batch) -> Floats:
-        return self.scorer(state)(batch)
+
+class ImageNetwork(Network):
+    """A network that sees one view, and no features."""
+
+    view: View
+
+    def views_used(self) -> tuple[str, ...]:
+        return (self.view,)
+
+    def _inputs(self, scaling: State, batch: Batch) -> Sequence[Tensor]:
+        return [batch.views[self.view]]

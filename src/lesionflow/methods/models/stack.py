@@ -11,10 +11,10 @@ from lesionflow.methods.data import Batch, Training
 from lesionflow.methods.models._learners import LEARNERS
 from lesionflow.methods.models.late_fusion import logistic_weights
 from lesionflow.methods.states import nest, part
-from lesionflow.methods.steps import Model, Rebalance, Scorer
+from lesionflow.methods.steps import Rebalance, Scorer, SplittingModel
 
 
-class Stack(Model):
+class Stack(SplittingModel):
     """LightGBM, XGBoost, CatBoost and a random forest, under a logistic regression.
 
     The regression learns from real rows, as scored by learners that saw neither their group nor
@@ -64,15 +64,9 @@ class Stack(Model):
         weights, bias = logistic_weights(judge)
         return self._fit_learners(rebalance(training), seed) | {"weights": weights, "bias": bias}
 
-    def fit(self, training: Training, seed: int) -> State:
-        return self.fit_rebalanced(training, lambda same: same, seed)
-
     def scorer(self, state: State) -> Scorer:
         votes = self._voter(state, len(state["bias"]))
         return lambda batch: votes(batch) @ state["weights"].T + state["bias"]
-
-    def scores(self, state: State, batch: Batch) -> Floats:
-        return self.scorer(state)(batch)
 
 
 STEP = Stack

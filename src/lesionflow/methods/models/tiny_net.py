@@ -4,38 +4,33 @@ from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from pydantic import Field
 
-from lesionflow.arrays import Floats, State, Tensor
+from lesionflow.arrays import State, Tensor
 from lesionflow.methods.data import Batch
-from lesionflow.methods.models._network import BatchSize, Epochs, LearningRate, Network, View
+from lesionflow.methods.models._network import BatchSize, Epochs, ImageNetwork, LearningRate
 from lesionflow.methods.scaling import fit_scaling, scaled
 
 if TYPE_CHECKING:
     from lesionflow.methods.networks.training import Plan
 
 
-class TinyNet(Network):
+class TinyNet(ImageNetwork):
     """Three convolutions over one view, joined with every feature block, trained from scratch."""
 
-    view: View
     width: int = Field(8, ge=1, le=512, description="Channels of the first convolution")
     epochs: Epochs = 15
     batch_size: BatchSize = 32
     learning_rate: LearningRate = 0.003
 
-    def views_used(self) -> tuple[str, ...]:
-        return (self.view,)
-
-    def _features(self, batch: Batch) -> Floats:
-        return batch.joined() if batch.blocks else np.zeros((len(batch.views[self.view]), 0))
+    def _classes(self, state: State) -> int:
+        return len(state["network/output.bias"])
 
     def _scaling(self, batch: Batch) -> State:
-        return fit_scaling(self._features(batch))
+        return fit_scaling(batch.joined())
 
     def _inputs(self, scaling: State, batch: Batch) -> Sequence[Tensor]:
-        return batch.views[self.view], scaled(scaling, self._features(batch))
+        return batch.views[self.view], scaled(scaling, batch.joined())
 
     def _build(self, inputs: Sequence[Tensor], classes: int, *, to_train: bool) -> Any:
         from lesionflow.methods.networks import tiny_net

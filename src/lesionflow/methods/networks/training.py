@@ -85,7 +85,7 @@ def tensors(arrays: Iterable[Tensor], rows: Ints, device: str) -> list[torch.Ten
 
 def _batches(order: Ints, size: int) -> list[Ints]:
     """Of nearly equal sizes, since batch norm learns nothing sound from a last row or two."""
-    return np.array_split(order, max(min(math.ceil(len(order) / size), len(order) // 2), 1))
+    return np.array_split(order, math.ceil(len(order) / size))
 
 
 def _losses(
@@ -97,7 +97,9 @@ def _losses(
         with mixed_precision(device):
             outputs = network(*tensors(rows.inputs, batch, device))
         loss = plan.loss(outputs.float(), targets)
-        yield (loss * weight[0] if weight else loss).mean()
+        if weight and loss.shape[:1] != weight[0].shape:
+            raise UserError("class-weights needs a loss for each row, as with reduction='none'.")
+        yield (loss.reshape(len(batch), -1).mean(1) * weight[0] if weight else loss).mean()
 
 
 def _epoch(
