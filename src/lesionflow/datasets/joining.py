@@ -94,7 +94,6 @@ class _Join:
         for name, patient in patient_of.items():
             images_of[patient].append(name)
         finders = {patient: naming.Finder(own) for patient, own in images_of.items() if patient}
-        by_patient = any(self.cell(row, "patient") in finders for row in self.table.rows)
         at_home = {
             row.number: own.find(self.cell(row, "file"))
             for row in self.table.rows
@@ -103,13 +102,13 @@ class _Join:
         # Ids can equal folder names by chance, but then few files are where they would belong.
         filed = 2 * sum(map(bool, at_home.values())) >= max(len(at_home), 1)
         for row in self.table.rows:
-            reference, own = self.cell(row, "file"), row.number in at_home
+            reference = self.cell(row, "file")
             found = at_home.get(row.number) or finder.find(reference)
             if filed and (patient := self.cell(row, "patient")) and len(found) == 1:
                 named = ("", patient, naming.stem(found[0]), *naming.folders(reference))
                 if found != [reference] and patient_of[found[0]] not in named:
                     continue  # this patient's file is missing, and that one is another's
-            if len(found) > 1 and by_patient and not own:
+            if len(found) > 1 and at_home and row.number not in at_home:
                 continue  # other patients' files of that name
             if len(found) > 1:
                 raise UserError(

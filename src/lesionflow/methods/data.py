@@ -1,5 +1,6 @@
 """What steps take and give."""
 
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -85,7 +86,7 @@ class Training:
         return replace(self, batch=self.batch.take(rows), **taken)
 
     def inner_folds(self, count: int, seed: int) -> list[Split]:
-        """Stratified and grouped, and fewer if a class has too few groups to be in each.
+        """Stratified and grouped, and fewer than `count` if no class has that many groups.
 
         A synthetic row is never held out, and is not fitted where any parent's group is.
         """
@@ -95,19 +96,24 @@ class Training:
         groups = rows[:, None] if self.groups is None else self.groups
         real = rows if self.synthetic is None else rows[~self.synthetic]
         labels, own = self.labels[real], groups[real, 0]
-        sizes = {label: len(np.unique(own[labels == label])) for label in np.unique(labels)}
-        rarest = min(sizes, key=sizes.__getitem__)
-        if sizes[rarest] < 2:
+        most = max(len(np.unique(own[labels == label])) for label in np.unique(labels))
+        if most < 2:
             raise UserError(
-                f"Inner folds need two groups of each class, but one fold leaves a single group "
-                f"of '{self.classes[rarest]}'. Add images of that class, or choose another model."
+                "This model holds some training groups out, but one fold leaves a single group of "
+                "each class. Add images, or choose another model."
             )
-        splitter = StratifiedGroupKFold(min(count, sizes[rarest]), shuffle=True, random_state=seed)
+        warnings.filterwarnings("ignore", "The least populated class")
+        splitter = StratifiedGroupKFold(min(count, most), shuffle=True, random_state=seed)
         return [
             Split(rows[~np.isin(groups, own[held]).any(1)], real[held])
             for _, held in splitter.split(real, labels, own)
             if len(held)
         ]
+
+    def stopping_split(self, seed: int) -> Split:
+        """Holds out a sixth of the groups to stop early by, and if it can, no whole class."""
+        splits = self.inner_folds(6, seed)
+        return max(splits, key=lambda split: len(np.unique(self.labels[split.fitted])))
 
 
 @dataclass(frozen=True)

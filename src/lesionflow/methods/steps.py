@@ -50,7 +50,7 @@ class Step(Section):
                 + suggest("", cls.methods())
             )
         method = str(params["method"])
-        if ":" in method and "own" in cls.methods():  # as in my_models.py:Net
+        if ".py" in method and "own" in cls.methods():  # as in my_models.py:Net
             method = "own"
         if method not in cls.methods():
             raise ValueError(f"unknown method '{method}'. {suggest(method, cls.methods())}")

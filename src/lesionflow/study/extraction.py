@@ -1,7 +1,7 @@
 """Running an extractor over a recipe's samples, computing only what the cache lacks."""
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -31,7 +31,10 @@ class Extraction:
         )
         self.asset = stored["asset"].tobytes()
         self._cache = own.for_code(__name__, self.asset, step.arithmetic(self._device))
-        self._extract = functools.cache(lambda: step.load(self.asset, self._device))
+
+    @functools.cached_property
+    def _extract(self) -> Callable[[Sequence[Inputs]], Floats]:
+        return self._step.load(self.asset, self._device)
 
     def _batches(self) -> Iterator[list[Inputs]]:
         batch: list[Inputs] = []
@@ -48,7 +51,7 @@ class Extraction:
         found = {key: state["row"] for key in keys if (state := self._cache.get(key))}
         missing = {key: inputs for key, inputs in zip(keys, batch, strict=True) if key not in found}
         if missing:
-            rows = self._extract()(list(missing.values())).astype(np.float32)
+            rows = self._extract(list(missing.values())).astype(np.float32)
             if not np.isfinite(rows).all():
                 raise UserError(f"{self._step.method} gave features that are not finite numbers.")
             for key, row in zip(missing, rows, strict=True):

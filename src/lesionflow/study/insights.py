@@ -38,7 +38,8 @@ def write_curves(folder: Path, curves: Mapping[int, Curves]) -> None:
 def write_insights(
     paths: RecipePaths, recipe: Recipe, samples: Samples, state: State, curves: Mapping[int, Curves]
 ) -> None:
-    batch, features, scatter = model_inputs(paths, recipe, FINAL), [], []
+    batch, scatter = model_inputs(paths, recipe, FINAL), []
+    features: list[str] = []
     for block, values in sorted(batch.blocks.items()):
         known = () if recipe.select else recipe.extract[block].names()
         features += known or [f"{block} {column}" for column in range(values.shape[1])]

@@ -63,12 +63,12 @@ class Recipe(Section):
                 if view not in self.transform:
                     hint = suggest(view, self.transform)
                     raise ValueError(f"{step.method} names the unknown view '{view}'. {hint}")
-        takes_pixels = bool(self.model_views())
-        if not self.extract and not takes_pixels:
+        if not self.extract and not self.model_views():
             raise ValueError(f"{self.train.model.method} needs features, but `extract` is empty.")
         if self.select and not self.extract:
             raise ValueError("`select` needs features, but `extract` is empty.")
-        if self.train.resample and self.train.resample.makes_rows and self.train.model.views_used():
+        needs_pixels = self.train.model.views_used() or not self.extract
+        if self.train.resample and self.train.resample.makes_rows and needs_pixels:
             raise ValueError(
                 f"{self.train.resample.method} makes features without pixels, which "
                 f"{self.train.model.method} cannot take. Set train.resample=class-weights, or "

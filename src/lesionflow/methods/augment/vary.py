@@ -66,8 +66,9 @@ class Vary(Augmentation):
     def make(self, parents: Sequence[Scan], draws: Sequence[float]) -> Scan:
         (scan,), uniform = parents, np.asarray(draws)
         matrix, size = self._matrix(scan, 2 * uniform[:6] - 1), scan.pixels.shape[::-1]
-        pixels: Tensor = cv2.warpAffine(scan.pixels, matrix, size, borderMode=cv2.BORDER_REPLICATE)
-        pixels = cv2.convertScaleAbs(pixels, alpha=1 + self.brightness * (2 * uniform[6] - 1))
+        moved = cv2.warpAffine(scan.pixels, matrix, size, borderMode=cv2.BORDER_REPLICATE)
+        gain = 1 + self.brightness * (2 * uniform[6] - 1)
+        pixels: Tensor = cv2.convertScaleAbs(moved, alpha=gain)
         if uniform[7] < self.erase:
             _erase(pixels, uniform[8:])
         if scan.region is None:

@@ -20,7 +20,11 @@ class Backbone(Extractor):
     name: str = Field(description="Any timm model name")
     views: tuple[str, ...] = Field(min_length=1, description="Views, all of one size, to embed")
     weights: str | None = Field(None, description="A local weights file, instead of the download")
-    flatten: bool = Field(False, description="Give the whole final feature map, unpooled")
+    flatten: bool = Field(
+        False,
+        description="Give the whole final feature map, unpooled",
+        exclude_if=lambda own: not own,
+    )
 
     def files(self) -> list[str]:
         return [self.weights] if self.weights else []

@@ -60,9 +60,7 @@ class OSegnet(Segmenter):
 
         fitted, watched = mirrored(np.arange(len(images))), None
         if self.patience:
-            fitted, watched = map(
-                mirrored, training.inner_folds(shared.WATCHED_PARTS, self.seed)[0]
-            )
+            fitted, watched = map(mirrored, training.stopping_split(self.seed))
         adam = partial(torch.optim.AdamW, lr=self.learning_rate, fused=True)
         plan = Plan(
             [Phase("segmenter", self.epochs, adam)], self.batch_size, self.patience, 4, _loss

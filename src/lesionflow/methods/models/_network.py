@@ -28,9 +28,6 @@ Plateau = Annotated[
     int | None, Field(ge=1, description="Epochs without gain that halve the step size")
 ]
 
-WATCHED_PARTS = 6
-"""One in this many training groups is held out, to stop early by."""
-
 
 class Parts(NamedTuple):
     fitted: Training
@@ -40,7 +37,7 @@ class Parts(NamedTuple):
     def of(cls, training: Training, rebalance: Rebalance, seed: int, *, stops_early: bool) -> Self:
         if not stops_early:
             return cls(rebalance(training), None)
-        fitted, held_out = training.inner_folds(WATCHED_PARTS, seed)[0]
+        fitted, held_out = training.stopping_split(seed)
         return cls(rebalance(training.take(fitted)), training.take(held_out))
 
     def rows(self, inputs: Callable[[Batch], Sequence[Tensor]]) -> tuple["Rows", "Rows | None"]:

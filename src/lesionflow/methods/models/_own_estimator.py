@@ -18,7 +18,7 @@ def _features(batch: Batch) -> Floats:
     if batch.blocks:
         return batch.joined().astype(float)
     views = [batch.views[name].astype(float) for name in sorted(batch.views)]
-    return np.hstack([view.reshape(len(view), -1) for view in views]) / 255
+    return np.hstack([view.reshape(len(view), -1) / 255 for view in views])
 
 
 def _scores(estimator: Any, batch: Batch) -> Floats:

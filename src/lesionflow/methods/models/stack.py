@@ -33,7 +33,7 @@ class Stack(SplittingModel):
         names = tuple(training.classes[label] for label in present)
         own = replace(training, labels=labels, classes=names)
         fitting = self.learners if len(present) > 1 else ()
-        states = {name: LEARNERS[name].fit(own, self.trees, seed) for name in fitting}
+        states = {str(name): LEARNERS[name].fit(own, self.trees, seed) for name in fitting}
         return nest(states) | {"present": present}
 
     def _voter(self, state: State, classes: int) -> Scorer:

@@ -37,4 +37,4 @@ class Adapter(nn.Module):
 
     def optimiser(self, parameters: list[nn.Parameter], rate: float) -> Any:
         own = getattr(self.module, "optimiser", getattr(self.module, "optimizer", None))
-        return own() if own else torch.optim.Adam(parameters, rate)
+        return own() if callable(own) else own or torch.optim.Adam(parameters, rate)

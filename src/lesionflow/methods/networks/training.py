@@ -8,11 +8,12 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import nn
+from torch.optim import Optimizer
 
 from lesionflow import hardware
 from lesionflow.arrays import Floats, Ints, State, Tensor
@@ -38,7 +39,7 @@ class Rows:
 class Phase:
     name: str
     epochs: int
-    optimiser: Callable[[list[nn.Parameter]], torch.optim.Optimizer]
+    optimiser: Callable[[list[nn.Parameter]], Optimizer]
     trained: frozenset[str] | None = None
     """The parameters to train, if not all. What comes before the first is computed only once."""
 
@@ -64,6 +65,27 @@ class _Progress:
     stale: int = 0
     finished: bool = False
 
+    def watch(self, loss: float, network: nn.Module) -> None:
+        self.stale += 1
+        if loss < min(self.validation_loss, default=math.inf):
+            self.best, self.stale = copy.deepcopy(network.state_dict()), 0
+        self.validation_loss.append(loss)
+
+    def save(self, journal: Journal, network: nn.Module, optimiser: Optimizer) -> None:
+        stream, moments = io.BytesIO(), {} if self.finished else optimiser.state_dict()
+        torch.save((vars(self), network.state_dict(), moments), stream)
+        journal.save(journal.name, stream.getvalue())
+
+    @classmethod
+    def resume(cls, journal: Journal, network: nn.Module, optimiser: Optimizer) -> Self:
+        if not (stored := journal.load(journal.name)):
+            return cls()
+        progress, weights, moments = torch.load(io.BytesIO(stored), "cpu", weights_only=True)
+        network.load_state_dict(weights)
+        if moments:
+            optimiser.load_state_dict(moments)
+        return cls(**progress)
+
 
 def mixed_precision(device: str) -> AbstractContextManager[Any]:
     """bf16 where the hardware computes in it. Elsewhere it is slower than fp32."""
@@ -88,10 +110,8 @@ def _batches(order: Ints, size: int) -> list[Ints]:
     return np.array_split(order, math.ceil(len(order) / size))
 
 
-def _losses(
-    network: nn.Module, rows: Rows, order: Ints, plan: Plan, device: str
-) -> Iterator[torch.Tensor]:
-    weights = [] if rows.weights is None else [rows.weights]
+def _losses(network: nn.Module, rows: Rows, order: Ints, plan: Plan) -> Iterator[torch.Tensor]:
+    device, weights = hardware.device(), [] if rows.weights is None else [rows.weights]
     for batch in _batches(order, plan.batch_size):
         targets, *weight = tensors([rows.targets, *weights], batch, device)
         with mixed_precision(device):
@@ -102,28 +122,36 @@ def _losses(
         yield (loss.reshape(len(batch), -1).mean(1) * weight[0] if weight else loss).mean()
 
 
+def _mean(losses: Iterable[torch.Tensor]) -> float:
+    mean = torch.stack(list(losses)).mean().item()
+    if not math.isfinite(mean):
+        raise UserError("The loss is not a finite number. Lower the learning rate.")
+    return mean
+
+
 def _epoch(
     network: nn.Module,
-    optimiser: torch.optim.Optimizer,
-    losses: Iterator[torch.Tensor],
-    stepped: Callable[[int], None],
+    optimiser: Optimizer,
+    rows: Rows,
+    plan: Plan,
+    seed: Sequence[int],
+    journal: Journal,
 ) -> float:
+    # Each epoch has a seed of its own, so a checkpoint needs no generator's state.
+    rng, values = np.random.default_rng(seed), []
+    torch.manual_seed(rng.integers(2**63))
     network.train()
     for module in network.modules():
         own = [parameter.requires_grad for parameter in module.parameters()]
         if own and not any(own):
             module.eval()  # frozen batch norm keeps its statistics
-    values = []
-    for loss in losses:
+    for loss in _losses(network, rows, rng.permutation(len(rows.targets)), plan):
         optimiser.zero_grad()
         loss.backward()  # type: ignore[no-untyped-call]
         optimiser.step()
         values.append(loss.detach())
-        stepped(len(values))
-    mean = torch.stack(values).mean().item()
-    if not math.isfinite(mean):
-        raise UserError("The training loss is not a finite number. Lower the learning rate.")
-    return mean
+        journal.report(len(values) / math.ceil(len(rows.targets) / plan.batch_size))
+    return _mean(values)
 
 
 def _run_phase(
@@ -135,58 +163,38 @@ def _run_phase(
     journal: Journal,
 ) -> None:
     """`data` gives the part of the network to run, with its inputs. A finished phase needs none."""
-    device, state = hardware.device(), _Progress()
     optimiser = phase.optimiser([own for own in network.parameters() if own.requires_grad])
-    if stored := journal.load(journal.name):
-        checkpoint = torch.load(io.BytesIO(stored), "cpu", weights_only=True)
-        state = _Progress(**checkpoint["progress"])
-        network.load_state_dict(checkpoint["network"])
-        if not state.finished:
-            optimiser.load_state_dict(checkpoint["optimiser"])
-    saved = time.monotonic()
+    state, saved = _Progress.resume(journal, network, optimiser), time.monotonic()
     while not state.finished:
-        part, fitted, watched = data()
-        epoch, steps = len(state.loss), math.ceil(len(fitted.targets) / plan.batch_size)
-        # Each epoch has a seed of its own, so a checkpoint needs no generator's state.
-        rng = np.random.default_rng([*seed, epoch])
-        torch.manual_seed(rng.integers(2**63))
-        losses = _losses(part, fitted, rng.permutation(len(fitted.targets)), plan, device)
+        (part, fitted, watched), epoch = data(), len(state.loss)
         span = journal.part("", epoch / phase.epochs, (epoch + 1) / phase.epochs)
-        state.loss.append(_epoch(part, optimiser, losses, lambda n: span.report(n / steps)))  # noqa: B023
+        state.loss.append(_epoch(part, optimiser, fitted, plan, [*seed, epoch], span))
         if watched:
             with torch.no_grad():
-                losses = _losses(
-                    part.eval(), watched, np.arange(len(watched.targets)), plan, device
-                )
-                loss = torch.stack(list(losses)).mean().item()
-            state.stale += 1
-            if loss < min(state.validation_loss, default=math.inf):
-                state.best, state.stale = copy.deepcopy(network.state_dict()), 0
-            state.validation_loss.append(loss)
-            if plan.plateau and state.stale and state.stale % plan.plateau == 0:
-                for group in optimiser.param_groups:
-                    group["lr"] /= 2
+                order = np.arange(len(watched.targets))
+                state.watch(_mean(_losses(part.eval(), watched, order, plan)), network)
+        if plan.plateau and state.stale and state.stale % plan.plateau == 0:
+            for group in optimiser.param_groups:
+                group["lr"] /= 2
         state.finished = epoch + 1 == phase.epochs or state.stale == plan.patience
         if state.finished and state.best:
             network.load_state_dict(state.best)
             state.best = {}
         if state.finished or time.monotonic() - saved >= CHECKPOINT_SECONDS:
-            checkpoint = {"progress": vars(state), "network": network.state_dict()}
-            stream, saved = io.BytesIO(), time.monotonic()
-            torch.save(checkpoint | {"optimiser": state.finished or optimiser.state_dict()}, stream)
-            journal.save(journal.name, stream.getvalue())
+            state.save(journal, network, optimiser)
+            saved = time.monotonic()
     for curve, values in (("loss", state.loss), ("validation_loss", state.validation_loss)):
         if values:
             journal.curves[f"{journal.name}.{curve}"] = [round(value, 6) for value in values]
 
 
-def _through(frozen: nn.Module | None, rows: Rows | None, size: int) -> Any:
+def _through(frozen: nn.Module | None, rows: Rows | None) -> Any:
     """The rows as they come out of the frozen layers."""
     if frozen is None or rows is None:
         return rows
     device, outputs = hardware.device(), None
     with torch.no_grad(), mixed_precision(device):
-        for batch in _batches(np.arange(len(rows.targets)), size):
+        for batch in _batches(np.arange(len(rows.targets)), 32):
             found = frozen.eval()(*tensors(rows.inputs, batch, device)).float().cpu().numpy()
             if outputs is None:
                 outputs = np.empty((len(rows.targets), *found.shape[1:]), np.float32)
@@ -212,11 +220,11 @@ def train(
     if phases and all(phase.trained for phase in phases):
         freeze(network, frozenset().union(*(phase.trained or () for phase in phases)))
         shared, rest = split_frozen(network)
-    common = functools.cache(lambda: [_through(shared, own, 32) for own in (fitted, watched)])
+    common = functools.cache(lambda: [_through(shared, own) for own in (fitted, watched)])
 
     def data(phase: Phase) -> tuple[nn.Module, Rows, Rows | None]:
         frozen, part = split_frozen(rest) if phase.trained else (None, rest)
-        return part, _through(frozen, common()[0], 32), _through(frozen, common()[1], 32)
+        return part, _through(frozen, common()[0]), _through(frozen, common()[1])
 
     edges = np.cumsum([0, *(phase.epochs for phase in phases)]) / sum(own.epochs for own in phases)
     with torch.backends.cudnn.flags(True, deterministic=True):

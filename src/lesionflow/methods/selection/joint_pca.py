@@ -41,22 +41,21 @@ class JointPca(Selector):
 
     def _decomposed(self, blocks: Blocks, rows: int) -> tuple[dict[str, State], Floats, Floats]:
         """Each block's scaling, the left singular vectors, and the singular values."""
-        from scipy.linalg import blas, eigh
+        from scipy.linalg import eigh
 
         scalings = {
             name: {key: np.empty(block.shape[1]) for key in ("mean", "deviation")}
             for name, block in blocks.items()
         }
-        gram = np.zeros((rows, rows), order="F")
+        gram = np.zeros((rows, rows), np.result_type(*(own[:, :1] for own in blocks.values())))
         for name, columns, strip in _strips(blocks):
             for key, values in fit_scaling(strip).items():
                 scalings[name][key][columns] = values
             standard = _standard(scalings[name], columns, strip)
-            gram += blas.get_blas_funcs("syrk", [standard])(1, standard.T, trans=1, lower=1)
-        values, vectors = eigh(gram, overwrite_a=True, check_finite=False, driver="evd")
-        values, vectors = values[::-1].clip(0), vectors[:, ::-1]
-        count = np.searchsorted(values.cumsum(), self.variance * values.sum(), "right") + 1
-        count = min(count, max(np.count_nonzero(values), 1))
+            gram += standard @ standard.T
+        values, vectors = eigh(gram.T, overwrite_a=True, check_finite=False, driver="evd")
+        values, vectors = values[::-1].astype(float).clip(0), vectors[:, ::-1]
+        count = int(np.count_nonzero(values.cumsum() < self.variance * values.sum())) + 1
         vectors = vectors[:, :count]
         signs = np.sign(vectors[np.abs(vectors).argmax(0), np.arange(count)])
         return scalings, vectors * signs, np.sqrt(values[:count])

@@ -38,7 +38,10 @@ class Rfe(Subset):
     def importance(self, state: State, after: Blocks) -> Blocks:
         columns = sorted(self.columns_used(state).items())
         splits = np.split(state["/splits"], np.cumsum([len(own) for _, own in columns])[:-1])
-        return {name: np.bincount(own, n) for (name, own), n in zip(columns, splits, strict=True)}
+        return {
+            name: np.bincount(own, n).astype(float)
+            for (name, own), n in zip(columns, splits, strict=True)
+        }
 
 
 STEP = Rfe
