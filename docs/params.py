@@ -24,7 +24,7 @@ recipes:
     mask: given
     augment: [flip]                            # a list of steps
     transform:                                 # named views
-      lesion: {method: crop, size: 224}
+      lesion: {method: crop, size: 224, then: [denoise]}
     extract:                                   # named feature blocks
       resnet: {method: backbone, name: resnet18.a1_in1k, views: [lesion]}
       shape: shape-contrast
@@ -73,7 +73,13 @@ def page() -> str:
         for method in kind.methods():
             module = f"lesionflow.methods.{kind.package}.{method.replace('-', '_')}"
             step = importlib.import_module(module).STEP
-            lines += [f"### `{method}`", "", inspect.cleandoc(step.__doc__), "", *table(step)]
+            lines += [
+                f"### `{'FILE.py:NAME' if method == 'own' else method}`",
+                "",
+                inspect.cleandoc(step.__doc__),
+                "",
+                *table(step),
+            ]
     return "\n".join(lines)
 
 

@@ -82,7 +82,7 @@ def test_it_stops_early_halves_the_rate_and_keeps_the_best_weights():
     assert loss.item() == pytest.approx(min(curve), abs=0.02)
 
 
-@pytest.mark.parametrize("cut", [0.1, 0.3, 0.6])
+@pytest.mark.parametrize("cut", [0.3, 0.45, 0.7])
 def test_an_interrupted_fit_resumes_to_the_same_weights(cut, monkeypatch):
     monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
     run = partial(train, fitted=noise(0), watched=noise(1), plan=Plan(TWO_PHASES, 8, 8, 2), seed=0)
@@ -98,7 +98,8 @@ def test_an_interrupted_fit_resumes_to_the_same_weights(cut, monkeypatch):
     resumed = Journal(store.get, store.__setitem__, shares.append)
     assert same(expected, run(layers(), journal=resumed))
     assert resumed.curves == clean.curves
-    assert cut - 0.1 < shares[0] and shares == sorted(shares)
+    epochs = [share for share in shares if share > 0.21]  # after the frozen layers' pass
+    assert cut - 0.1 < epochs[0] and shares == sorted(shares)
     assert same(expected, run(layers(), journal=Journal(store.get, report=interrupt)))
 
 

@@ -84,7 +84,7 @@ class Transfer(shared.ImageNetwork):
             partial(adam, lr=r) for r in (self.frozen_learning_rate, self.learning_rate)
         )
         phases = [
-            Phase("frozen", self.frozen_epochs, first, network.top(0)),
+            Phase("frozen", self.frozen_epochs, first, network.top(0), cost=0.01),
             Phase("unfrozen", self.epochs, second, network.top(self.blocks)),
         ]
         return Plan(phases, self.batch_size, self.patience, self.plateau)

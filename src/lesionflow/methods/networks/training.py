@@ -42,6 +42,8 @@ class Phase:
     optimiser: Callable[[list[nn.Parameter]], Optimizer]
     trained: frozenset[str] | None = None
     """The parameters to train, if not all. What comes before the first is computed only once."""
+    cost: float = 1
+    """Of one of its epochs, roughly, for the time remaining."""
 
 
 @dataclass(frozen=True)
@@ -188,7 +190,7 @@ def _run_phase(
             journal.curves[f"{journal.name}.{curve}"] = [round(value, 6) for value in values]
 
 
-def _through(frozen: nn.Module | None, rows: Rows | None) -> Any:
+def _through(frozen: nn.Module | None, rows: Rows | None, journal: Journal) -> Any:
     """The rows as they come out of the frozen layers."""
     if frozen is None or rows is None:
         return rows
@@ -199,6 +201,7 @@ def _through(frozen: nn.Module | None, rows: Rows | None) -> Any:
             if outputs is None:
                 outputs = np.empty((len(rows.targets), *found.shape[1:]), np.float32)
             outputs[batch] = found
+            journal.report((batch[-1] + 1) / len(outputs))
     return replace(rows, inputs=[outputs])  # type: ignore[list-item]
 
 
@@ -220,18 +223,23 @@ def train(
     if phases and all(phase.trained for phase in phases):
         freeze(network, frozenset().union(*(phase.trained or () for phase in phases)))
         shared, rest = split_frozen(network)
-    common = functools.cache(lambda: [_through(shared, own) for own in (fitted, watched)])
+    costs = [0, 0 if shared is None else 3, *(phase.epochs * phase.cost for phase in phases)]
+    edges, quiet = np.cumsum(costs) / sum(costs), Journal()
+
+    @functools.cache
+    def common() -> tuple[Rows, Rows | None]:
+        first = journal.part("", *edges[:2])
+        return _through(shared, fitted, first), _through(shared, watched, quiet)
 
     def data(phase: Phase) -> tuple[nn.Module, Rows, Rows | None]:
         frozen, part = split_frozen(rest) if phase.trained else (None, rest)
-        return part, _through(frozen, common()[0]), _through(frozen, common()[1])
+        return part, _through(frozen, common()[0], quiet), _through(frozen, common()[1], quiet)
 
-    edges = np.cumsum([0, *(phase.epochs for phase in phases)]) / sum(own.epochs for own in phases)
     with torch.backends.cudnn.flags(True, deterministic=True):
         for position, phase in enumerate(phases):
             if phase.trained:
                 freeze(network, phase.trained)
-            own = journal.part(phase.name, *edges[position : position + 2])
+            own = journal.part(phase.name, *edges[position + 1 : position + 3])
             once = functools.cache(functools.partial(data, phase))
             _run_phase(rest, once, phase, plan, (seed, position), own)
     network.cpu().eval()
