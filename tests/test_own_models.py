@@ -1,13 +1,24 @@
 """The user's own torch modules and estimators."""
 
+import re
 import shutil
+import sys
+from pathlib import Path
 
+import mlflow
+import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
 from lesionflow import UserError, load_model
+from lesionflow.evaluation.summary import Summary
+from lesionflow.methods.data import Batch, Training
+from lesionflow.methods.steps import Model
+from lesionflow.reporting.mlflow_record import log_result
+from lesionflow.reporting.mlflow_store import tracking_uri
 from lesionflow.study.params_file import load_params
 from lesionflow.study.stamps import stamp_of
+from lesionflow.study.storage import read_document
 from support import new_study, run_stages, save, write_cases
 
 MODELS = """
@@ -132,9 +143,13 @@ def test_one_that_needs_its_code_is_benchmarked_but_does_not_predict(study, name
         ("Asking", "forward asks for 'age', but the recipe offers: lesion, features"),
     ],
 )
-def test_a_mistake_in_it_gets_a_message(study, name, message):
+def test_a_mistake_in_it_gets_a_message(study, name, message, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setattr(sys, "dont_write_bytecode", sys.dont_write_bytecode)
+    batch = Batch({"shape": np.ones((8, 12))}, {"lesion": np.ones((8, 1, 8, 8), np.uint8)})
+    step = Model.named(f"{study.layout.root}/code/my_models.py:{name}")
     with pytest.raises(UserError, match=message):
-        run(study, name)
+        step.fit(Training(batch, np.arange(8) % 2, ("a", "b")), 0)
 
 
 def test_editing_it_or_what_it_imports_makes_only_its_training_stale(study):
@@ -154,3 +169,22 @@ def test_editing_it_or_what_it_imports_makes_only_its_training_stale(study):
         assert [own for own, stamp in stamps().items() if stamp != before[own]] == [
             "train@tiny-net"
         ]
+
+
+def test_the_manuals_example_is_tracked_with_its_curves(home, tmp_path):
+    manual = (Path(__file__).parents[1] / "docs/own-model.md").read_text("utf-8")
+    code, recipes = re.findall(r"```(?:python|yaml)\n(.*?)```", manual, re.DOTALL)
+    study = new_study(tmp_path, home=home)
+    save(study.layout.params, study.layout.params.read_text().replace("recipes: {}\n", recipes))
+    for key, own in enumerate([code, code.replace(".mean((2, 3))", ".nanmedian(2)[0].mean(2)")]):
+        save(tmp_path / "my_models.py", own)
+        run_stages(study, "mine", ["train.model.epochs=3"])
+        summary = read_document(study.layout.recipe("mine").summary, Summary)
+        log_result(study.layout, summary, str(key), {"code": "0", "merge": "0"})
+    client = mlflow.MlflowClient(tracking_uri(study.layout))
+    runs = client.search_runs([client.get_experiment_by_name("lesionflow").experiment_id])
+    assert [run.info.status for run in runs] == ["FINISHED"] * 2
+    curve = client.get_metric_history(runs[0].info.run_id, "epoch.network.validation_loss.fold0")
+    assert [point.step for point in curve] == [1, 2, 3]
+    # ONNX has no median, so only the first is a model in the registry.
+    assert [own.run_id for own in client.search_model_versions()] == [runs[1].info.run_id]

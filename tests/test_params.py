@@ -33,6 +33,8 @@ def file(tmp_path):
         ("train.model=late-fuson", "Did you mean 'late-fusion'"),
         ("select=[pca, {components: 3}]", "select.1: expected a method's name"),
         ("extract.dinov2.views=[clos]", "unknown view 'clos'. Did you mean 'close'"),
+        ("train.model=my_models.py", "a file and a name, as in my_models.py:Net"),
+        ("transform.close.then=[denose]", "Did you mean 'denoise'"),
         ("extract={}", "needs features"),
         ("trian.seed=1", "unknown key 'trian'. Did you mean 'train'"),
         ("merge.task=3-class", "Did you mean 'three-class'"),
@@ -78,7 +80,7 @@ def test_the_checkout_is_a_study_as_init_writes_one(tmp_path):
 @pytest.mark.parametrize(
     ("module", "expected"),
     [
-        ("methods.models._tiny_net", {"train@tiny-net", "validate@tiny-net"}),
+        ("methods.networks.tiny_net", {"train@tiny-net"}),
         ("methods.features._timm", {"extract@fusion"}),
         ("cohort.duplicates", {"merge"}),
         ("datasets.dicom", {"ingest@home"}),
@@ -105,3 +107,14 @@ def test_the_params_reference_is_current_and_its_example_is_valid(file):
     assert (CHECKOUT / "docs/params.md").read_text() == page
     file.set(page.split("```")[1].replace("yaml\nrecipes:", "recipes="), [])
     assert file.save().recipes["mine"].select[1].components == 20
+
+
+def test_a_new_outlined_recipe_takes_the_detector_only_where_the_task_has_normal_images(file):
+    file.include_recipe("deep-stack")
+    assert file.without_outlines(["deep-stack"]) == []
+    file.set("merge.task=three-class", [])
+    assert file.without_outlines(["deep-stack"]) == ["deep-stack"]
+    with pytest.raises(UserError, match=r"recipes\.fusion\.mask: .* Set mask=classical"):
+        file.check()
+    file.set("mask=none", ["fusion"])
+    assert file.check().recipes["deep-stack"].mask.method == "classical"

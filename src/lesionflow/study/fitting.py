@@ -91,7 +91,7 @@ def _alone(fit: Callable[[int, Report], Result], folder: Path, fold: int, report
 
 
 @contextmanager
-def _workers(threadsafe: bool) -> Iterator[Executor]:
+def _workers(most: int, threadsafe: bool) -> Iterator[Executor]:
     if threadsafe:
         import sklearn.linear_model  # noqa: F401  # loads the libraries to limit
 
@@ -106,10 +106,10 @@ def _workers(threadsafe: bool) -> Iterator[Executor]:
     variables = {
         hardware.JOBS_VARIABLE: "1",
         hardware.DEVICE_VARIABLE: hardware.device(),
-        "OMP_NUM_THREADS": "1",
+        **{f"{library}_NUM_THREADS": "1" for library in ("OMP", "MKL", "OPENBLAS")},
     }
     processes = loky.get_reusable_executor(
-        hardware.training_jobs(),
+        min(hardware.training_jobs(), most),
         timeout=60,
         env=variables,
         initializer=hardware.end_with,
@@ -144,7 +144,7 @@ def each_fold(
 ) -> dict[int, Result]:
     """Folds run side by side, each on one thread, so results do not depend on the core count."""
     work = fit if threadsafe else functools.partial(_alone, fit, Path.cwd())
-    with tempfile.TemporaryDirectory() as folder, _workers(threadsafe) as workers:
+    with tempfile.TemporaryDirectory() as folder, _workers(len(folds), threadsafe) as workers:
         board = Path(folder, "progress")
         board.write_bytes(bytes(len(folds)))
         # The final fit is the longest, so it goes first.
