@@ -59,13 +59,16 @@ def _scatter_plot(summary: Summary) -> bytes:
     splits = [s for s in ("dev", "test", "external") if any(own.split == s for own in scatter)]
     figure = Figure(figsize=(3.1 * len(splits), 3.2), layout="constrained")
     panels = figure.subplots(1, len(splits), sharex=True, sharey=True, squeeze=False)[0]
+    low, high = np.quantile(np.vstack([np.c_[own.x, own.y] for own in scatter]), [0.01, 0.99], 0)
+    margin = (high - low) / 4
+    figure.supxlabel("First component. Far outliers are drawn at the edge", fontsize=9)
     for axes, split in zip(panels, splits, strict=True):
         for own in (own for own in scatter if own.split == split):
             colour = f"C{summary.classes.index(own.label)}"
-            axes.scatter(own.x, own.y, 8, colour, alpha=0.6, linewidths=0, label=own.label)
+            x, y = np.clip(np.c_[own.x, own.y], low - margin, high + margin).T
+            axes.scatter(x, y, 8, colour, alpha=0.6, linewidths=0, label=own.label)
         axes.set_title("dev, which fitted the projection" if split == "dev" else split, fontsize=9)
-        axes.set_xlabel("First component")
-    panels[0].set_ylabel("Second component")
+    panels[0].set_ylabel("Second component", fontsize=9)
     panels[0].legend(fontsize=8, frameon=False)
     return _png(figure)
 
@@ -86,7 +89,7 @@ def _epochs_plot(summary: Summary) -> bytes:
             label=("fitted rows" if curve == "loss" else "held-out groups") if final else None,
         )
         axes.set_title(f"{network}: final model, and folds", fontsize=9)
-        axes.set(xlabel="Epoch", ylabel="Loss", yscale="log")
+        axes.set(xlabel="Epoch", ylabel="Loss")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     panels[0].legend(fontsize=8, frameon=False)
     return _png(figure)
