@@ -1,39 +1,27 @@
 """Rewriting an OpenVINO graph's 3 by 3 convolutions to take a quarter of the multiplications.
 
-This is F(4x4, 3x3) of Lavin and Gray, "Fast Algorithms for Convolutional Neural Networks" (CVPR
-2016), which OpenVINO's CPU plugin lacks. It changes results by rounding alone.
+This is Winograd's form, which OpenVINO's CPU plugin lacks. It changes results by rounding alone.
 """
 
 from typing import Any
 
 import numpy as np
 import openvino.opset13 as ops
-from numpy.polynomial import polynomial
 
 from lesionflow.arrays import Floats
+from lesionflow.methods.winograd import winograd
 
 _TILE, _READ = 4, 6
+_FORM = winograd((0, 1, -1, 2, -2))
 # With fewer channels or tiles, moving the data costs more than the multiplications saved.
 _LEAST_CHANNELS, _LEAST_SIDE = 128, 12
-
-
-def _transforms() -> tuple[Floats, Floats, Floats]:
-    """For the image, the kernel and the output: Toom-Cook at five points and infinity."""
-    points = np.array([0.0, 1, -1, 2, -2])
-
-    def evaluation(terms: int) -> Floats:
-        return np.vstack([polynomial.polyvander(points, terms - 1), np.eye(terms)[-1]])
-
-    one_way = np.linalg.inv(evaluation(_READ)).T, evaluation(3), evaluation(_TILE).T
-    image, kernel, output = (np.kron(matrix, matrix).astype(np.float32) for matrix in one_way)
-    return image, kernel, output
 
 
 def _tiled(image: Any, kernels: Floats) -> Any:
     """Pixels are rows of channels throughout, so that cutting tiles copies whole rows."""
     _, channels, height, width = image.shape
     down, across, filters = -(-height // _TILE), -(-width // _TILE), len(kernels)
-    to_tiles, to_kernels, to_pixels = _transforms()
+    to_tiles, to_kernels, to_pixels = (np.kron(own, own).astype(np.float32) for own in _FORM)
     # The margin points at one row of zeros, added after the last pixel.
     pixel = np.full((down * _TILE + 2, across * _TILE + 2), height * width)
     pixel[1 : height + 1, 1 : width + 1] = np.arange(height * width).reshape(height, width)
@@ -48,7 +36,7 @@ def _tiled(image: Any, kernels: Floats) -> Any:
     weights = (to_kernels @ kernels.reshape(-1, 9).T).reshape(-1, filters, channels)
     weights = ops.constant(weights, shared_memory=True)
     tiles = ops.matmul(ops.reshape(tiles, [_READ**2, -1, channels], False), weights, False, True)
-    tiles = ops.matmul(to_pixels, ops.reshape(tiles, [_READ**2, -1], False), False, False)
+    tiles = ops.matmul(to_pixels.T.copy(), ops.reshape(tiles, [_READ**2, -1], False), False, False)
     rows = ops.gather(ops.reshape(tiles, [-1, filters], False), places.ravel(), 0)
     return ops.transpose(ops.reshape(rows, [1, height, width, filters], False), [0, 3, 1, 2])
 

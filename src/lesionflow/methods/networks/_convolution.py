@@ -1,7 +1,6 @@
 """A padded 3 by 3 convolution with a quarter of the multiplications, for training on a CPU.
 
-This is Winograd's F(4, 3) along each axis: evaluate the filter and each tile of 6 inputs at six
-points, multiply, and interpolate 4 outputs. Images go one at a time, so the tiles stay in cache.
+This is Winograd's form along each axis. Images go one at a time, so the tiles stay in cache.
 """
 
 import functools
@@ -13,17 +12,13 @@ from torch.autograd.function import once_differentiable
 
 from lesionflow.arrays import Floats
 from lesionflow.methods.networks._cpu_kernels import Sparse, separable, sparse, to_images, to_maps
+from lesionflow.methods.winograd import winograd
 
-# With infinity. Opposite pairs keep the matrices sparse, and sizes near 1 keep rounding small.
-POINTS = (0, 0.5**0.5, -(0.5**0.5), 2**0.5, -(2**0.5))
+# Opposite points keep the matrices sparse, and sizes near 1 keep rounding small.
+FORM = winograd((0, 0.5**0.5, -(0.5**0.5), 2**0.5, -(2**0.5)))
 
 WINOGRAD_CHANNELS = 8
 """With fewer input channels, transforming the tiles costs more than it saves."""
-
-
-def _evaluation(terms: int) -> Floats:
-    """From a polynomial's coefficients to its values at the points."""
-    return np.vstack([np.vander(POINTS, terms, increasing=True), np.eye(terms)[-1]])
 
 
 @functools.lru_cache(maxsize=128)
@@ -35,7 +30,7 @@ def _tiling(
     Rows go by point and then tile, and columns by tile and then point, so that the tiles of one
     pair of points lie evenly spaced, as a matrix product needs.
     """
-    block = np.linalg.inv(_evaluation(6)).T.round(14) if inputs else _evaluation(4)
+    block = FORM.inputs.round(14) if inputs else FORM.outputs
     padding = int(inputs)
 
     def along(side: int, order: tuple[int, int, int]) -> Sparse:
@@ -121,6 +116,6 @@ def convolve(maps: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
     """Equals `conv2d(maps, weight, padding=1)` to rounding."""
     if maps.shape[1] < WINOGRAD_CHANNELS:
         return cast(torch.Tensor, _Direct.apply(maps, weight))
-    points = torch.tensor(np.kron(_evaluation(3), _evaluation(3)), dtype=weight.dtype)
+    points = torch.tensor(np.kron(FORM.taps, FORM.taps), dtype=weight.dtype)
     filters = (points @ weight.permute(2, 3, 1, 0).reshape(9, -1)).view(6, 6, -1, len(weight))
     return cast(torch.Tensor, _Winograd.apply(maps, filters))
