@@ -9,7 +9,7 @@ from ..cohort.findings import Findings
 from ..digests import digest
 from ..evaluation.slices import score_folds, score_slices
 from ..evaluation.summary import Summary
-from ..inference.bundle import Card
+from ..inference.bundle import read_card
 from ..reporting.plots import confusion_plot, roc_plot
 from ..study.frames import read_frame, write_csv
 from ..study.insights import read_insights
@@ -35,7 +35,7 @@ def _predictions(
 
 
 def validate(paths: RecipePaths, recipe: Recipe) -> None:
-    card = read_document(paths.bundle / "bundle.json", Card)
+    card = read_card(paths.bundle)
     labelled = read_frame(paths.merge / "labels.parquet")
     predictions = _predictions(paths, card.classes, labelled)
     ineligible = labelled.loc[~labelled["case_id"].isin(predictions["case_id"]), ["source", "file"]]

@@ -152,6 +152,12 @@ def test_a_mistake_in_it_gets_a_message(study, name, message, monkeypatch):
         step.fit(Training(batch, np.arange(8) % 2, ("a", "b")), 0)
 
 
+def test_predict_passes_over_one_that_needs_its_code(study):
+    run(study, "Mine")
+    run_stages(study, "shape-linear")
+    assert study.model(outlined=True).name == "shape-linear"
+
+
 def test_editing_it_or_what_it_imports_makes_only_its_training_stale(study):
     run_stages(study, "shape-linear")
     run_stages(study, "tiny-net", ["train.model=code/my_models.py:linear", "train.resample=none"])

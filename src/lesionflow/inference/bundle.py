@@ -39,6 +39,12 @@ def asset_path(folder: Path, block: str) -> Path:
     return folder / f"{block}.onnx"
 
 
+def read_card(folder: Path) -> Card:
+    if not (folder / "bundle.json").is_file():
+        raise UserError(f"{folder} has no bundle.json. Give a study's results/<recipe>/bundle.")
+    return read_document(folder / "bundle.json", Card)
+
+
 def seal(folder: Path, card: Card) -> None:
     """Write the card last, with the hashes of the files already there."""
     files = {path.name: file_digest(path) for path in sorted(folder.iterdir())}
@@ -53,9 +59,7 @@ class Bundle:
 
     @classmethod
     def read(cls, folder: Path) -> "Bundle":
-        if not (folder / "bundle.json").is_file():
-            raise UserError(f"{folder} has no bundle.json. Give a study's results/<recipe>/bundle.")
-        card = read_document(folder / "bundle.json", Card)
+        card = read_card(folder)
         if card.not_portable:
             raise UserError(
                 f"'{card.name}' was benchmarked, but cannot predict: {card.not_portable}"

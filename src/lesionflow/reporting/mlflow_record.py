@@ -21,11 +21,10 @@ from mlflow.types import ColSpec, Schema
 
 from lesionflow import __version__
 from lesionflow.evaluation.summary import ALL, Summary
-from lesionflow.inference.bundle import Card
+from lesionflow.inference.bundle import read_card
 from lesionflow.reporting import mlflow_store
 from lesionflow.reporting.plots import further_plots
 from lesionflow.study.layout import Layout
-from lesionflow.study.storage import read_document
 
 _KEY = "lesionflow.result"
 
@@ -121,7 +120,7 @@ def log_result(layout: Layout, summary: Summary, key: str, context: dict[str, An
         with tempfile.TemporaryDirectory() as folder:
             Path(folder, f"{name}.png").write_bytes(plot)
             client.log_artifacts(run, folder)
-    if read_document(paths.bundle / "bundle.json", Card).not_portable:
+    if read_card(paths.bundle).not_portable:
         client.set_terminated(run)
         return str(run)
     mlflow.set_experiment(experiment_id=experiment)

@@ -87,6 +87,7 @@ class Study:
 
     def model(self, recipe: str | None = None, *, outlined: bool | None = None) -> "Predictor":
         """A recipe's last trained model. By default the first recipe's, of the wanted track."""
+        from lesionflow.inference.bundle import read_card
         from lesionflow.inference.predictor import load_model
 
         recipes = load_params(self.layout.params).recipes
@@ -95,5 +96,8 @@ class Study:
             raise UserError("The study has no trained model yet. Run `lesionflow run` first.")
         if recipe is not None and recipe not in trained:
             raise UserError(f"No model has been trained as '{recipe}'. {suggest(recipe, trained)}")
-        fitting = [name for name in trained if recipes[name].mask.outlined == outlined]
-        return load_model(self.layout.recipe(recipe or (fitting or trained)[0]).bundle)
+        # The sort is stable, so the first of the best suited is chosen.
+        trained.sort(key=lambda name: recipes[name].mask.outlined != outlined)
+        bundles = [self.layout.recipe(name).bundle for name in ([recipe] if recipe else trained)]
+        usable = (own for own in bundles if not read_card(own).not_portable)
+        return load_model(next(usable, bundles[0]))
