@@ -13,7 +13,7 @@ and `support`; and each class's share of the training weight, `prior`.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -204,24 +204,15 @@ def infer(state: State, features: Floats) -> Inference:
 
 
 def fit_fusion(
-    embedding: Floats,
-    features: Floats,
-    labels: Ints,
-    classes: int,
-    *,
-    weights: Floats | None = None,
-    columns: int = 64,
-    per_class: int = 16,
+    embedding: Floats, features: Floats, labels: Ints, classes: int, **options: Any
 ) -> State:
-    """`fit_rules` on the features, with the embedding's knots added.
+    """`fit_rules` on the features, given its options, with the embedding's knots added.
 
     No rule reads the embedding. A network has already fitted these rows, so its values would crowd
     out the features with a certainty that new rows don't bear out, and they have no names.
     """
     _check(embedding, labels)
-    rules = fit_rules(
-        features, labels, classes, weights=weights, columns=columns, per_class=per_class
-    )
+    rules = fit_rules(features, labels, classes, **options)
     return {**rules, "embedding_knots": fit_knots(embedding)}
 
 

@@ -58,9 +58,11 @@ class OSegnet(Segmenter):
             )
             return Rows([views], drawn)
 
-        fitted, watched = mirrored(np.arange(len(images))), None
+        watched = None
         if self.patience:
             fitted, watched = map(mirrored, training.stopping_split(self.seed))
+        else:
+            fitted = mirrored(np.arange(len(images)))
         adam = partial(torch.optim.AdamW, lr=self.learning_rate, fused=True)
         plan = Plan(
             [Phase("segmenter", self.epochs, adam)], self.batch_size, self.patience, 4, _loss

@@ -10,7 +10,7 @@ from pydantic import Field, field_validator
 from lesionflow.arrays import State
 from lesionflow.methods.data import Batch, Training
 from lesionflow.methods.models import _network as shared
-from lesionflow.methods.steps import Rebalance, Scorer
+from lesionflow.methods.steps import NotPortable, Rebalance, Scorer
 
 
 class Own(shared.Trained):
@@ -63,7 +63,6 @@ class Own(shared.Trained):
 
     def exported(self, state: State, example: Batch) -> State:
         from lesionflow.methods.models._own_file import Live
-        from lesionflow.methods.steps import NotPortable
 
         assert isinstance(state, Live)
         try:
