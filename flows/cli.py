@@ -229,6 +229,23 @@ def status(as_json: Json = False, folder: Folder = None) -> None:
 
 
 @app.command()
+def compare(
+    what: Annotated[
+        list[str] | None,
+        Argument(metavar="[WHAT]...", help="A recipe, an MLflow run's name or id, or a CSV."),
+    ] = None,
+    out: Annotated[Path | None, Option(metavar="DIR", help="By default, results/compare/.")] = None,
+    sheet: Sheet = None,
+    as_json: Json = False,
+    folder: Folder = None,
+) -> None:
+    """Test whether recipes, past runs or outside predictions differ, on the cases they share."""
+    from .comparing import compare_and_show
+
+    compare_and_show(_study, what or [], out, sheet, as_json=as_json)
+
+
+@app.command()
 def recipes(as_json: Json = False, folder: Folder = None) -> None:
     """List the built-in recipes and their presets."""
     from ..study.params_file import built_in_recipe

@@ -19,6 +19,7 @@ from lesionflow.study.params_file import load_params
 if TYPE_CHECKING:
     import pandas as pd
 
+    from lesionflow.evaluation.comparison.result import Comparison
     from lesionflow.inference.predictor import Predictor
     from lesionflow.study.adding import Survey
 
@@ -70,6 +71,20 @@ class Study:
         """Each stale stage, with the reasons."""
         stale: dict[str, list[str]] = self._command("status")["stale"]
         return stale
+
+    def compare(
+        self, *what: PathLike, out: PathLike | None = None, sheet: str | None = None
+    ) -> "Comparison":
+        """Recipes, MLflow runs and tables of predictions; by default the study's recipes.
+
+        Tables and figures are written to `out`, or else to results/compare.
+        """
+        from lesionflow.reporting.comparison_files import FOLDER, write_comparison
+        from lesionflow.study.comparing import compare_in_study
+
+        comparison = compare_in_study(self.layout, [os.fspath(own) for own in what], sheet)
+        write_comparison(Path(out or self.layout.results / FOLDER), comparison)
+        return comparison
 
     def _table(self, path: Path) -> "pd.DataFrame":
         import pandas as pd

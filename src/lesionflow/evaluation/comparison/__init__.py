@@ -1,0 +1,1 @@
+"""Paired statistics between sets of predictions for the same cases."""

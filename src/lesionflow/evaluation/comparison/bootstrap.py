@@ -1,0 +1,55 @@
+"""The paired bootstrap: every entry is scored on the same resamples of whole groups."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from lesionflow.arrays import Floats
+from lesionflow.evaluation.comparison.delong import ROUNDING, groups_per_class
+from lesionflow.evaluation.comparison.result import ALPHA, Difference
+from lesionflow.evaluation.intervals import Estimate
+from lesionflow.evaluation.metrics import Outcomes, metrics
+
+_METHOD = "paired bootstrap"
+_CELLS_AT_ONCE = 2_000_000
+
+
+class PairedBootstrap:
+    """Of AUC and Brier, which need no threshold. The entries share labels and groups."""
+
+    def __init__(self, entries: Sequence[Outcomes], resamples: int, seed: int) -> None:
+        distinct, member = np.unique(entries[0].groups, return_inverse=True)
+        groups, rng = len(distinct), np.random.default_rng(seed)
+
+        def scored(counts: Floats) -> Floats:
+            each = [metrics(own, counts[:, member]) for own in entries]
+            return np.array([[own["auc"], own["brier"]] for own in each])
+
+        step, evenly = max(_CELLS_AT_ONCE // len(member), 1), np.full(groups, 1 / groups)
+        chunks = [
+            scored(rng.multinomial(groups, evenly, min(step, resamples - done)).astype(float))
+            for done in range(0, resamples, step)
+        ]
+        values = np.concatenate([scored(np.ones((1, groups))), *chunks], axis=2)
+        self._values = {"auc": values[:, 0], "brier": values[:, 1]}
+        self._lone_group = bool((groups_per_class(entries[0]) == 1).any())
+
+    def difference(self, first: int, second: int, metric: str) -> Difference:
+        """A percentile interval, and the p-value that inverts it."""
+        gaps = (self._values[metric][first] - self._values[metric][second]).round(12) + 0.0
+        if np.isnan(gaps[0]):
+            return Difference(method=_METHOD, metric=metric, note="a class has no image")
+        value, drawn = gaps[0], gaps[1:][~np.isnan(gaps[1:])]
+        if self._lone_group or drawn.std() < ROUNDING:
+            note = "a class has only one group" if self._lone_group else "no resample differs"
+            bare = Estimate(value=value)
+            return Difference(method=_METHOD, metric=metric, estimate=bare, note=note)
+        low, high = np.quantile(drawn, [ALPHA / 2, 1 - ALPHA / 2])
+        # The sample counts as a resample, since a finite number of them cannot show a p of 0.
+        beyond = min((drawn <= 0).sum(), (drawn >= 0).sum()) + 1
+        return Difference(
+            method=_METHOD,
+            metric=metric,
+            estimate=Estimate(value=value, low=low, high=high),
+            p=min(2 * beyond / (len(drawn) + 1), 1),
+        )
