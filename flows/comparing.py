@@ -17,7 +17,7 @@ def _show_slice(one: SliceComparison) -> None:
     keys = [key for key in _HEADINGS if key in one.pairs[0].tests]
     headings = ("Entry", "Track", "Lost", "AUC (95% interval)", "Behind the first by")
     rows: list[Sequence[object]] = [(*headings, *(_HEADINGS[key] for key in keys))]
-    reasons = {}
+    reasons: dict[tuple[str, str], None] = {}
     for name, own in one.scores.items():
         against: list[object] = [""] * (len(keys) + 1)
         if name != one.leader:
@@ -34,6 +34,8 @@ def _show_slice(one: SliceComparison) -> None:
 
 def _footnotes(comparison: Comparison) -> Iterator[str]:
     yield "The tests' columns are p-values, adjusted by Holm's method over all pairs of a table."
+    if any(one.split == "dev" for one in comparison.slices):
+        yield "In cross-validation, only the t-test allows for the luck of the training set."
     if any(own.lost for one in comparison.slices for own in one.scores.values()):
         yield "Lost: images that the entry scored, and another did not."
     if any(one.split != "dev" for one in comparison.slices):

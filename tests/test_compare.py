@@ -1,3 +1,4 @@
+import gc
 import itertools
 import json
 import shutil
@@ -30,6 +31,14 @@ from lesionflow.study.frames import write_csv
 from lesionflow.study.storage import write_document
 
 CLASSES = ("benign", "malignant")
+
+
+@pytest.fixture(autouse=True)
+def _quick_collections():
+    """statsmodels collects garbage on every call, which is slow beside other tests' imports."""
+    gc.freeze()
+    yield
+    gc.unfreeze()
 
 
 def outcomes(labels, scores, groups):
@@ -296,7 +305,8 @@ def test_a_case_that_changed_sides_is_dropped_with_its_group():
 
 def test_folds_are_tested_only_where_they_are_the_studys():
     renumbered = POOR.assign(fold="f" + POOR["fold"])
-    _, slices = compared(good=GOOD, renumbered=renumbered, other=POOR.assign(fold=POOR.index % 3))
+    other = POOR.assign(fold=POOR.index % 3)
+    _, slices = compared(COHORT[:120], good=GOOD, renumbered=renumbered, other=other)
     dev = slices["cross-validation"]
     assert dev.pair("good", "renumbered").tests["t"].p < 0.05
     assert dev.pair("good", "other").tests["t"].p is None

@@ -2,6 +2,7 @@
 
 import io
 import warnings
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -37,7 +38,7 @@ def forest_plot(comparison: Comparison) -> bytes:
     rows = sum(len(one.pairs) + 1 for one in comparison.slices)
     figure = Figure(figsize=(4, _INCHES_A_ROW * rows))
     axes, row = figure.add_axes((0, 0, 1, 1)), 0
-    beside = {"transform": axes.get_yaxis_transform(), "va": "center"}
+    beside: dict[str, Any] = {"transform": axes.get_yaxis_transform(), "va": "center"}
     for one in comparison.slices:
         axes.text(-0.02, row, f"{one.title} (n = {one.n})", ha="right", weight="bold", **beside)
         for pair in one.pairs:

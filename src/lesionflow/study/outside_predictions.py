@@ -137,5 +137,5 @@ def read_outside(
         except ValueError as error:
             raise UserError(f"{path}, row {row.number}: {error}") from error
         records.append(record)
-    folds = ["fold"] if "fold" in table.columns else []
+    folds = ["fold"] if any(own["fold"] for own in records) else []
     return pd.DataFrame(records, columns=["case_id", "split", *folds, *wanted])
