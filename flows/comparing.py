@@ -22,7 +22,8 @@ def _show_slice(one: SliceComparison) -> None:
         against: list[object] = [""] * (len(keys) + 1)
         if name != one.leader:
             pair = one.pair(one.leader, name)
-            against = [pair.lead_of(one.leader), *(p_text(pair.tests[key].p_holm) for key in keys)]
+            lead = pair.lead_of(one.leader, pair.tests["delong"])
+            against = [lead, *(p_text(pair.tests[key].p_holm) for key in keys)]
             reasons |= {(_HEADINGS[key], pair.tests[key].note): None for key in keys}
         rows.append((name, own.track, own.lost, own.auc, *against))
     show("", f"{one.title}: {counted(one.n, 'shared image')} in {counted(one.groups, 'group')}")

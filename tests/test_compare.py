@@ -21,7 +21,8 @@ from lesionflow.evaluation.comparison.entries import Entry
 from lesionflow.evaluation.comparison.folds import corrected_t, wilcoxon
 from lesionflow.evaluation.comparison.friedman import friedman
 from lesionflow.evaluation.comparison.holm import holm
-from lesionflow.evaluation.comparison.result import Difference
+from lesionflow.evaluation.comparison.result import Difference, Pair
+from lesionflow.evaluation.intervals import Estimate
 from lesionflow.evaluation.metrics import Outcomes
 from lesionflow.evaluation.summary import Summary
 from lesionflow.reporting import mlflow_store
@@ -291,6 +292,15 @@ def test_in_cross_validation_the_folds_must_bear_a_difference_out():
     result, slices = compared(COHORT[dev], uneven=uneven[dev], poor=predictions(0, 1)[dev])
     assert slices["cross-validation"].pairs[0].tests["delong"].p < 0.05
     assert "cannot be told from poor" in result.finding[1] and "t-test" in result.finding[1]
+
+
+@pytest.mark.parametrize("over_folds", [0.1, -0.1])
+def test_two_significant_tests_must_favour_the_same_entry(over_folds):
+    tests = {
+        key: Difference(method=key, estimate=Estimate(value=gap), p_holm=0.01)
+        for key, gap in {"delong": 0.1, "t": over_folds}.items()
+    }
+    assert Pair(first="a", second="b", tests=tests).differs() == (over_folds > 0)
 
 
 def test_a_case_that_changed_sides_is_dropped_with_its_group():

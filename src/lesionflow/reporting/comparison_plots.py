@@ -34,7 +34,7 @@ def _labelled(one: SliceComparison, name: str) -> str:
 
 @_style
 def forest_plot(comparison: Comparison) -> bytes:
-    """Each pair's difference in AUC, with DeLong's interval."""
+    """Each pair's difference in AUC, by the test that decides it."""
     rows = sum(len(one.pairs) + 1 for one in comparison.slices)
     figure = Figure(figsize=(4, _INCHES_A_ROW * rows))
     axes, row = figure.add_axes((0, 0, 1, 1)), 0
@@ -43,7 +43,8 @@ def forest_plot(comparison: Comparison) -> bytes:
         axes.text(-0.02, row, f"{one.title} (n = {one.n})", ha="right", weight="bold", **beside)
         for pair in one.pairs:
             row += 1
-            lead, test = pair.lead_of(pair.first), pair.deciding()
+            test = pair.deciding()
+            lead = test.estimate
             names = f"{_labelled(one, pair.first)} minus {_labelled(one, pair.second)}"
             axes.text(-0.02, row, names, ha="right", **beside)
             axes.text(1.02, row, f"{lead}, p {p_text(test.p_holm)} by {test.method}", **beside)
@@ -77,6 +78,7 @@ def critical_difference_plot(one: SliceComparison) -> bytes | None:
         ax=axes,
         label_fmt_left="{label}  {rank:.2f} ",
         label_fmt_right=" {rank:.2f}  {label}",
+        text_h_margin=0.1,
         elbow_props={"color": "0.25", "linewidth": 1},
         crossbar_props={"color": "C0", "linewidth": 3, "marker": "o", "markersize": 4},
     )

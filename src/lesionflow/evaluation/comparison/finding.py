@@ -21,13 +21,14 @@ def headline(slices: Sequence[SliceComparison]) -> SliceComparison:
 
 def _against(one: SliceComparison, ahead: str, behind: str) -> str:
     pair = one.pair(ahead, behind)
-    test, lead = pair.deciding(), pair.lead_of(ahead)
+    test = pair.deciding()
+    lead = pair.lead_of(ahead, test)
     if test.p_holm is None:
         return f"{ahead} leads {behind} by {lead}, which cannot be tested: {test.note}."
     evidence = f"{lead}, p {p_text(test.p_holm)} by {test.method}"
     if pair.differs():
         return f"{ahead} has a higher AUC than {behind}, by {evidence}."
-    return f"{ahead} cannot be told from {behind}: it leads by {evidence}."
+    return f"{ahead} cannot be told from {behind}: the difference is {evidence}."
 
 
 def finding(slices: Sequence[SliceComparison]) -> list[str]:

@@ -32,9 +32,9 @@ class Pair(BaseModel, frozen=True):
     tests: dict[str, Difference]
     """`delong`, `bootstrap` and `brier`; in cross-validation also `t` and `wilcoxon`."""
 
-    def lead_of(self, name: str) -> Estimate:
-        """By how much this one's AUC exceeds the other's, with DeLong's interval."""
-        own = self.tests["delong"].estimate
+    def lead_of(self, name: str, test: Difference) -> Estimate:
+        """A test's estimate as this entry minus the other."""
+        own = test.estimate
         if name == self.first:
             return own
         value, low, high = (None if x is None else 0 - x for x in (own.value, own.high, own.low))
@@ -48,8 +48,11 @@ class Pair(BaseModel, frozen=True):
         return folds if folds.p_holm > delong.p_holm else delong
 
     def differs(self) -> bool:
-        p = self.deciding().p_holm
-        return p is not None and p < ALPHA
+        test = self.deciding()
+        # The folds' mean can favour one entry, and their pooled images the other.
+        gaps = (own.estimate.value for key, own in self.tests.items() if key in ("delong", "t"))
+        agree = len({gap > 0 for gap in gaps if gap is not None}) == 1
+        return test.p_holm is not None and test.p_holm < ALPHA and agree
 
 
 class Ranking(BaseModel, frozen=True):
