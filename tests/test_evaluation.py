@@ -2,11 +2,12 @@ import numpy as np
 import pytest
 from scipy.special import expit
 from sklearn import metrics as oracle
+from sklearn.calibration import calibration_curve
 from sklearn.linear_model import LogisticRegression
 
 from lesionflow.evaluation.calibration import cross_fit, fit_platt, threshold_for
 from lesionflow.evaluation.intervals import estimate
-from lesionflow.evaluation.metrics import Outcomes, confusion, metrics, roc_curve
+from lesionflow.evaluation.metrics import Outcomes, confusion, ece, metrics, roc_curve
 
 
 def outcomes(rng, size, classes=2):
@@ -47,6 +48,15 @@ def test_the_roc_curve_equals_scikit_learns():
     own = outcomes(np.random.default_rng(0), 100)
     expected = oracle.roc_curve(own.labels, own.probabilities[:, 1], drop_intermediate=False)
     assert np.allclose(roc_curve(own.labels == 1, own.probabilities[:, 1]), expected[:2])
+
+
+def test_ece_is_the_mean_gap_in_scikit_learns_calibration_curve():
+    rng = np.random.default_rng(0)
+    scores, counts = np.append(rng.random(298), [0, 1]), rng.integers(1, 4, size=300)
+    positive = rng.random(300) < scores**2
+    seen, said = calibration_curve(positive.repeat(counts), scores.repeat(counts), n_bins=10)
+    expected = np.average(abs(seen - said), weights=np.histogram(scores.repeat(counts))[0])
+    assert ece(positive, scores, counts[None].astype(float)) == pytest.approx([expected])
 
 
 def test_one_class_gives_an_undefined_auc():

@@ -10,6 +10,7 @@ import numpy as np
 from lesionflow.arrays import Floats, Ints, Mask
 
 METRICS = ("auc", "accuracy", "sensitivity", "specificity", "ppv", "npv", "f1", "brier")
+BINS = 10
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,17 @@ def roc_curve(positive: Mask, scores: Floats) -> tuple[Floats, Floats]:
     hits, others = _by_score(positive, scores, np.ones((1, len(scores))))
     false, true = (np.append(0, side[0, ::-1].cumsum()) / side.sum() for side in (others, hits))
     return false, true
+
+
+def bin_of(scores: Floats) -> Ints:
+    """Equal-width bins of probability, each with its upper edge, as in scikit-learn."""
+    return np.searchsorted(np.linspace(0, 1, BINS + 1)[1:-1], scores)
+
+
+def ece(positive: Mask, scores: Floats, weights: Floats) -> Floats:
+    """Expected calibration error: the mean gap between a bin's probability and its frequency."""
+    gaps = weights @ (np.eye(BINS)[bin_of(scores)] * (scores - positive)[:, None])
+    return _ratio(np.abs(gaps).sum(1), weights.sum(1))
 
 
 def dice(found: Mask | None, outline: Mask) -> float:
