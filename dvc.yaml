@@ -1,4 +1,4 @@
-# lesionflow pipeline, format 1. Sources and recipes are set in params.yaml.
+# lesionflow pipeline, format 2. Sources and recipes are set in params.yaml.
 # Stages after merge name images by content hash, so they need not depend on work/ingest.
 stages:
   stamp:
@@ -143,18 +143,33 @@ stages:
         - work/recipes/${key}/extract
         - work/recipes/${key}/train
         - results/${key}/bundle
+        - work/merge/traits.parquet
       params:
         - recipes.${key}.validate
       outs:
         - work/summaries/${key}.json
         - results/${key}/predictions.csv
         - results/${key}/ineligible.csv
+        - results/${key}/figures
+        - results/${key}/tables
       metrics:
         - results/${key}/metrics.json:
             cache: false
       plots:
         - results/${key}/roc.png
         - results/${key}/confusion.png
+        - results/${key}/curves/roc.csv:
+            x: 1 - specificity
+            y: sensitivity
+        - results/${key}/curves/precision-recall.csv:
+            x: recall
+            y: precision
+        - results/${key}/curves/reliability.csv:
+            x: stated probability
+            y: observed frequency
+        - results/${key}/curves/decision.csv:
+            x: threshold probability
+            y: net benefit
 
   report:
     cmd: python -m lesionflow.stages.report
@@ -162,9 +177,13 @@ stages:
       - work/stamps/report.json
       - work/merge/findings.json
       - work/summaries
+      - work/merge/cases.parquet
+      - work/merge/labels.parquet
     params:
       - report
+      - merge
     outs:
       # Never restored from the run cache: it counts every configuration scored so far.
       - results/report.html:
           persist: true
+      - results/report.files

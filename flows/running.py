@@ -8,6 +8,7 @@ from ..errors import UserError
 from ..evaluation.summary import Summary
 from ..study.layout import Layout
 from ..study.locking import locked
+from ..study.migration import migrate_pipeline
 from ..study.params import Params
 from ..study.params_file import ParamsFile
 from ..study.stamps import missing_source, stages_of, write_stamps
@@ -48,6 +49,12 @@ def _settle_params(
     return file.save(), chosen
 
 
+def _pipeline(layout: Layout) -> Pipeline:
+    if migrate_pipeline(layout.root / "dvc.yaml"):
+        progress.note("dvc.yaml was brought up to date, with your own stages and comments kept.")
+    return Pipeline(layout)
+
+
 def _stale_in_turn(pipeline: Pipeline, stages: list[str], stale: Stale) -> Iterator[str]:
     """Each stale stage. DVC is asked again after one has run, as its outputs may be unchanged."""
     current = True
@@ -64,7 +71,7 @@ def _stale_in_turn(pipeline: Pipeline, stages: list[str], stale: Stale) -> Itera
 def run(layout: Layout, recipes: Sequence[str], sets: Sequence[str]) -> Outcome:
     with locked(layout):
         params, chosen = _settle_params(layout, recipes, sets)
-        pipeline, stages = Pipeline(layout), stages_of(params, chosen)
+        pipeline, stages = _pipeline(layout), stages_of(params, chosen)
         pipeline.prune(params)
         pipeline.version_cohort_files()
         stale, ran = pipeline.stale(stages), []
@@ -89,4 +96,4 @@ def status(layout: Layout) -> tuple[Params, Stale]:
         params = ParamsFile(layout.params).save()
         write_stamps(layout, params)
         stages = stages_of(params) if params.sources else []
-        return params, waiting(stages, Pipeline(layout).stale(stages))
+        return params, waiting(stages, _pipeline(layout).stale(stages))

@@ -1,16 +1,16 @@
 """Score every eligible image, and write predictions, metrics with intervals, and plots."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import pandas as pd
 
 from ..cohort.findings import Findings
 from ..digests import digest
-from ..evaluation.slices import score_folds, score_slices
+from ..evaluation.slices import score_folds, score_slices, score_units, with_isotonic
+from ..evaluation.subgroups import withheld
 from ..evaluation.summary import Summary
 from ..inference.bundle import read_card
-from ..reporting.plots import confusion_plot, roc_plot
+from ..reporting.recipe_files import write_recipe_files
+from ..study.cache import Cache
 from ..study.frames import read_frame, write_csv
 from ..study.insights import read_insights
 from ..study.layout import RecipePaths
@@ -25,13 +25,14 @@ _COLUMNS = ["source", "file", "label", "group", "split", "predicted"]
 
 
 def _predictions(
-    paths: RecipePaths, classes: Sequence[str], labelled: pd.DataFrame
+    paths: RecipePaths, classes: tuple[str, ...], labelled: pd.DataFrame
 ) -> pd.DataFrame:
     rows = read_frame(paths.mask / "cases.parquet").merge(labelled, on=["case_id", "source"])
     probabilities, decisions = read_tensors(paths.train, ["probabilities", "decisions"]).values()
     shares = {f"p_{name}": probabilities[:, position] for position, name in enumerate(classes)}
     rows = rows.assign(predicted=np.array(classes)[decisions], **shares)
-    return rows[[*_COLUMNS, *shares, "case_id", "fold", *rows.filter(["dice", "detected"])]]
+    columns = [*_COLUMNS, *shares, "case_id", "fold", *rows.filter(["dice", "detected"])]
+    return with_isotonic(rows[columns], classes)
 
 
 def validate(paths: RecipePaths, recipe: Recipe) -> None:
@@ -41,27 +42,31 @@ def validate(paths: RecipePaths, recipe: Recipe) -> None:
     ineligible = labelled.loc[~labelled["case_id"].isin(predictions["case_id"]), ["source", "file"]]
     params = card.recipe.model_dump(mode="json", exclude={"validation"})
     cohort = read_document(paths.merge / "findings.json", Findings).cohort
-    settings = recipe.validation
+    traits, settings = read_frame(paths.merge / "traits.parquet"), recipe.validation
+    rows = predictions.merge(traits, on="case_id")
     summary = Summary(
         recipe=paths.name,
         track=recipe.track,
         classes=card.classes,
         threshold=card.operating_point.threshold,
         ineligible=len(ineligible),
-        slices=score_slices(predictions, card.classes, settings.resamples, settings.seed),
+        slices=score_slices(rows, card.classes, settings.resamples, settings.seed),
         folds=score_folds(predictions, card.classes),
         params=params | {"validate": settings.model_dump()},
-        data={"cohort": cohort, "training": card.training_data},
+        data={"cohort": cohort, "training": card.training_data, "traits": digest(traits.to_csv())},
         reduced=shortfalls(params, settings.paper),
         insights=read_insights(paths.train),
+        units=score_units(rows, card.classes, settings.resamples, settings.seed),
+        withheld=withheld(traits),
+        versions=card.versions,
+        interval="BCa",
     )
     if (predictions["split"] != "dev").any():
         record_scored(paths.scored, digest(params, card.classes))
     write_csv(paths.results / "predictions.csv", predictions)
     write_csv(paths.results / "ineligible.csv", ineligible.assign(reason="no outline"))
     write_json(paths.results / "metrics.json", summary.metrics())
-    (paths.results / "roc.png").write_bytes(roc_plot(summary))
-    (paths.results / "confusion.png").write_bytes(confusion_plot(summary))
+    write_recipe_files(paths.results, summary, Cache(paths.cache))
     write_document(paths.summary, summary)
 
 

@@ -1,13 +1,19 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from scipy.special import expit
+from scipy.stats import bootstrap, mannwhitneyu
 from sklearn import metrics as oracle
 from sklearn.calibration import calibration_curve
+from sklearn.isotonic import IsotonicRegression
 from sklearn.linear_model import LogisticRegression
 
 from lesionflow.evaluation.calibration import cross_fit, fit_platt, threshold_for
-from lesionflow.evaluation.intervals import estimate
-from lesionflow.evaluation.metrics import Outcomes, confusion, ece, metrics, roc_curve
+from lesionflow.evaluation.curves import THRESHOLDS, precision_recall, probability_curve
+from lesionflow.evaluation.intervals import estimate, intervals
+from lesionflow.evaluation.isotonic import isotonic
+from lesionflow.evaluation.metrics import Outcomes, auc, confusion, ece, metrics, roc_curve
 
 
 def outcomes(rng, size, classes=2):
@@ -38,6 +44,8 @@ def test_weighted_metrics_equal_scikit_learns(classes):
         "ppv": macro(oracle.precision_score, called),
         "npv": macro(oracle.precision_score, called, flip=True),
         "f1": macro(oracle.f1_score, called),
+        "average_precision": macro(oracle.average_precision_score, share),
+        "ece": np.mean([ece(own.labels == c, share(c), weights[None]) for c in scored]),
         "accuracy": oracle.accuracy_score(own.labels, own.predicted, sample_weight=weights),
     }
     assert {k: v[0] for k, v in metrics(own, weights[None]).items()} == pytest.approx(expected)
@@ -77,6 +85,89 @@ def test_intervals_cover_the_truth_only_if_copies_are_resampled_together():
             covered[way] += found.low < 0.7602 < found.high
     assert covered["grouped"] >= 180
     assert covered["ungrouped"] < 160
+
+
+@pytest.mark.parametrize("size", [1, 3])
+def test_intervals_equal_scipys_bca_over_groups(size):
+    own = outcomes(np.random.default_rng(0), 60 * size)
+    labels, shares = own.labels.reshape(60, size), own.probabilities[:, 1].reshape(60, size)
+
+    def statistic(groups):
+        truth, share = labels[groups].ravel() == 1, shares[groups].ravel()
+        wins = np.sign(share[truth][:, None] - share[~truth]).mean()
+        return (wins + 1) / 2, np.mean((share - truth) ** 2), np.mean(share[truth] > 0.5)
+
+    grouped = Outcomes(own.labels, own.predicted, own.probabilities, own.groups // size)
+    found = estimate(grouped, 999, 7)
+    for position, name in enumerate(["auc", "brier", "sensitivity"]):
+        expected = bootstrap(
+            [np.arange(60)],
+            lambda groups, position=position: round(statistic(groups)[position], 12),
+            n_resamples=999,
+            rng=np.random.default_rng(7),
+        ).confidence_interval
+        assert (found[name].low, found[name].high) == pytest.approx(tuple(expected), abs=1e-5)
+    assert found["ece"].value > 0 and found["ece"].low is None
+
+
+def test_a_jackknife_of_blocks_finds_the_skew_that_scipys_full_one_does():
+    values = np.random.default_rng(0).lognormal(sigma=2.5, size=1500)
+    found = intervals(lambda w: {"mean": w @ values / w.sum(1)}, np.arange(1500), 999, 0)["mean"]
+    exact, plain = (
+        bootstrap([values], np.mean, n_resamples=999, method=method, rng=0).confidence_interval
+        for method in ("BCa", "percentile")
+    )
+    assert abs(found.high - exact.high) < abs(plain.high - exact.high) / 10
+
+
+def test_ten_thousand_groups_take_little_memory_and_a_bounded_jackknife():
+    rng, rows = np.random.default_rng(0), []
+    positive = rng.random(10_000) < 0.3
+    scores = positive + rng.normal(size=10_000)
+
+    def statistic(weights):
+        rows.append(len(weights))
+        return {"auc": auc(positive, scores, weights)}
+
+    tracemalloc.start()
+    found = intervals(statistic, np.arange(10_000), 200, 0)["auc"]
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    wins = mannwhitneyu(scores[positive], scores[~positive]).statistic
+    assert found.low < wins / positive.sum() / (~positive).sum() < found.high < found.low + 0.03
+    assert peak < 30e6 and sum(rows) < 1300
+
+
+def test_curves_equal_scikit_learns_and_a_count_of_net_benefit():
+    rng = np.random.default_rng(0)
+    scores = rng.random(300).round(2)  # on the thresholds and on the bins' edges
+    positive = rng.random(300) < scores
+    curve = probability_curve("sick", positive, {"Platt": scores})
+    precision, recall, _ = oracle.precision_recall_curve(positive, scores)
+    ours = precision_recall(curve, positive.mean())
+    assert np.allclose(ours, (recall[::-1], precision[::-1]), atol=1e-4)
+    bins = curve.reliability["Platt"]
+    expected = calibration_curve(positive, scores, n_bins=10)
+    assert np.allclose((bins.observed, bins.stated), expected, atol=1e-6)
+    gains = [np.where(positive, 1, -t / (1 - t))[scores >= t].sum() / 300 for t in THRESHOLDS]
+    assert curve.net_benefit == pytest.approx(gains, abs=1e-6)
+    assert probability_curve("sick", np.ones(300, bool), {"Platt": scores}) is None
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_isotonic_calibration_is_scikit_learns_fitted_on_the_other_dev_folds(classes):
+    rng = np.random.default_rng(0)
+    shares, folds = rng.dirichlet([1] * classes, 200), np.arange(200) % 4 - 1
+    labels = rng.multinomial(1, shares).argmax(1)
+    found = isotonic(shares, labels, folds)
+    for fold, seen in ((-1, folds >= 0), (0, folds > 0)):
+        each = [
+            IsotonicRegression(out_of_bounds="clip")
+            .fit(shares[seen, c], labels[seen] == c)
+            .predict(shares[folds == fold, c])
+            for c in range(classes)
+        ]
+        assert np.allclose(found[folds == fold], np.transpose(each / np.sum(each, axis=0)))
 
 
 def test_platt_scaling_approaches_logistic_regression():

@@ -9,7 +9,18 @@ import numpy as np
 
 from lesionflow.arrays import Floats, Ints, Mask
 
-METRICS = ("auc", "accuracy", "sensitivity", "specificity", "ppv", "npv", "f1", "brier")
+METRICS = (
+    "auc",
+    "accuracy",
+    "sensitivity",
+    "specificity",
+    "ppv",
+    "npv",
+    "f1",
+    "brier",
+    "average_precision",
+    "ece",
+)
 BINS = 10
 
 
@@ -38,26 +49,51 @@ def _ratio(top: Floats, bottom: Floats) -> Floats:
     return ratio
 
 
-def _by_score(positive: Mask, scores: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """The weight of positives and of negatives at each distinct score, lowest first."""
-    order = np.argsort(scores, kind="stable")
-    starts = np.unique(scores[order], return_index=True)[1]
-    hits = np.add.reduceat(weights[:, order] * positive[order], starts, axis=1)
-    return hits, np.add.reduceat(weights[:, order], starts, axis=1) - hits
+def _reaching(scores: Floats, weights: Floats, among: Mask) -> tuple[Floats, Floats]:
+    """Some cases' scores in rising order, and the weight from each position on, ending in 0."""
+    order = np.flatnonzero(among)[np.argsort(scores[among])]
+    totals = np.zeros((len(order) + 1, len(weights)))
+    np.cumsum(weights.T[order[::-1]], axis=0, out=totals[1:])
+    return scores[order], totals[::-1]
+
+
+def _at_least(cuts: Floats, scores: Floats, weights: Floats, among: Mask) -> Floats:
+    """The weight of some cases at or above each cut, with one row per cut."""
+    ranked, totals = _reaching(scores, weights, among)
+    return totals[np.searchsorted(ranked, cuts)]
 
 
 def auc(positive: Mask, scores: Floats, weights: Floats) -> Floats:
     """The Mann-Whitney statistic, with ties counting half."""
-    hits, others = _by_score(positive, scores, weights)
-    wins = (hits * (others.cumsum(1) - others / 2)).sum(1)
-    return _ratio(wins, hits.sum(1) * others.sum(1))
+    ranked, totals = _reaching(scores, weights, positive)
+    cuts, others = scores[~positive], weights.T[~positive]
+    twice = totals[np.searchsorted(ranked, cuts)] + totals[np.searchsorted(ranked, cuts, "right")]
+    return _ratio((others * twice).sum(0) / 2, totals[0] * others.sum(0))
+
+
+def average_precision(positive: Mask, scores: Floats, weights: Floats) -> Floats:
+    """The area under the precision-recall curve's steps. Needs both kinds of case."""
+    hits = weights.T[positive]
+    true, false = (_at_least(scores[positive], scores, weights, s) for s in (positive, ~positive))
+    precision = true / np.maximum(true + false, np.finfo(float).tiny)
+    return _ratio((hits * precision).sum(0), hits.sum(0) * (weights @ ~positive > 0))
+
+
+def counts_at(cuts: Floats, positive: Mask, scores: Floats) -> tuple[Floats, Floats]:
+    """The numbers of false and of true positives, if each cut were the threshold."""
+    once = np.ones((1, len(scores)))
+    false, true = (_at_least(cuts, scores, once, side)[:, 0] for side in (~positive, positive))
+    return false, true
 
 
 def roc_curve(positive: Mask, scores: Floats) -> tuple[Floats, Floats]:
     """False and true positive rates, from the origin. Needs both kinds of case."""
-    hits, others = _by_score(positive, scores, np.ones((1, len(scores))))
-    false, true = (np.append(0, side[0, ::-1].cumsum()) / side.sum() for side in (others, hits))
-    return false, true
+    false, true = counts_at(np.append(np.inf, np.unique(scores)[::-1]), positive, scores)
+    return false / false[-1], true / true[-1]
+
+
+def brier(positive: Mask, scores: Floats, weights: Floats) -> Floats:
+    return _ratio(weights @ (scores - positive) ** 2, weights.sum(1))
 
 
 def bin_of(scores: Floats) -> Ints:
@@ -85,10 +121,10 @@ def confusion(outcomes: Outcomes) -> Ints:
     return cells.reshape(size, size)
 
 
-def against_rest(outcomes: Outcomes, which: int, weights: Floats) -> dict[str, Floats]:
-    truth, called = outcomes.labels == which, outcomes.predicted == which
-    scores = outcomes.probabilities[:, which]
-    tp, fn, fp, tn = (weights @ (a & b) for a in (truth, ~truth) for b in (called, ~called))
+def diagnostic(truth: Mask, called: Mask, scores: Floats, weights: Floats) -> dict[str, Floats]:
+    """The metrics that need only a ranking and a decision."""
+    cells = [a & b for a in (truth, ~truth) for b in (called, ~called)]
+    tp, fn, fp, tn = np.array(cells, float) @ weights.T
     return {
         "auc": auc(truth, scores, weights),
         "sensitivity": _ratio(tp, tp + fn),
@@ -96,13 +132,35 @@ def against_rest(outcomes: Outcomes, which: int, weights: Floats) -> dict[str, F
         "ppv": _ratio(tp, tp + fp),
         "npv": _ratio(tn, tn + fn),
         "f1": _ratio(2 * tp, 2 * tp + fp + fn),
-        "brier": _ratio(weights @ (scores - truth) ** 2, weights.sum(1)),
     }
 
 
-def metrics(outcomes: Outcomes, weights: Floats) -> dict[str, Floats]:
-    """Every metric in `METRICS`. More than two classes give macro averages."""
-    each = [against_rest(outcomes, which, weights) for which in outcomes.positives()]
-    values = {name: np.mean([one[name] for one in each], axis=0) for name in each[0]}
-    values["accuracy"] = _ratio(weights @ (outcomes.labels == outcomes.predicted), weights.sum(1))
-    return values
+def against_rest(outcomes: Outcomes, which: int, weights: Floats) -> dict[str, Floats]:
+    truth, scores = outcomes.labels == which, outcomes.probabilities[:, which]
+    return diagnostic(truth, outcomes.predicted == which, scores, weights) | {
+        "brier": brier(truth, scores, weights),
+        "average_precision": average_precision(truth, scores, weights),
+        "ece": ece(truth, scores, weights),
+    }
+
+
+def calibration(outcomes: Outcomes, weights: Floats) -> dict[str, Floats]:
+    """Brier and ECE alone, as `metrics` gives them."""
+    each = [(outcomes.labels == c, outcomes.probabilities[:, c]) for c in outcomes.positives()]
+    return {
+        metric.__name__: np.mean([metric(*one, weights) for one in each], axis=0)
+        for metric in (brier, ece)
+    }
+
+
+def metrics(outcomes: Outcomes, weights: Floats, *, by_class: bool = False) -> dict[str, Floats]:
+    """Every metric in `METRICS`. More than two classes give macro averages.
+
+    `by_class` adds the figures that are averaged, under names such as `2.auc`.
+    """
+    each = {which: against_rest(outcomes, which, weights) for which in outcomes.positives()}
+    values = {"accuracy": _ratio(weights @ (outcomes.labels == outcomes.predicted), weights.sum(1))}
+    for name in each[max(each)]:
+        values[name] = np.mean([one[name] for one in each.values()], axis=0)
+    own = {f"{which}.{name}": found for which, one in each.items() for name, found in one.items()}
+    return {name: values[name] for name in METRICS} | (own if by_class else {})

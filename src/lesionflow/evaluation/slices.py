@@ -1,11 +1,18 @@
 """Scoring predictions by split and source."""
 
-import numpy as np
+from collections.abc import Iterator
+from dataclasses import replace
+
 import pandas as pd
 
-from lesionflow.evaluation.intervals import estimate
-from lesionflow.evaluation.metrics import Outcomes, against_rest, confusion, roc_curve
-from lesionflow.evaluation.summary import ALL, Curve, Slice
+from lesionflow.arrays import Floats
+from lesionflow.evaluation.curves import probability_curve
+from lesionflow.evaluation.intervals import Estimate, estimate, intervals
+from lesionflow.evaluation.isotonic import isotonic
+from lesionflow.evaluation.metrics import Outcomes, calibration, confusion, metrics
+from lesionflow.evaluation.subgroups import score_birads, score_subgroups
+from lesionflow.evaluation.summary import ALL, Slice
+from lesionflow.evaluation.units import UNITS, aggregate
 
 
 def _outcomes(rows: pd.DataFrame, classes: tuple[str, ...]) -> Outcomes:
@@ -17,57 +24,105 @@ def _outcomes(rows: pd.DataFrame, classes: tuple[str, ...]) -> Outcomes:
     )
 
 
-def _curves(outcomes: Outcomes, classes: tuple[str, ...]) -> list[Curve]:
-    curves = []
-    for which in outcomes.positives():
-        truth = outcomes.labels == which
-        if truth.any() and not truth.all():
-            rates = roc_curve(truth, outcomes.probabilities[:, which])
-            false, true = (np.round(rate, 4).tolist() for rate in rates)
-            curves.append(Curve(label=classes[which], false_rate=false, true_rate=true))
-    return curves
-
-
-def _by_class(outcomes: Outcomes, classes: tuple[str, ...]) -> dict[str, dict[str, float | None]]:
-    once = np.ones((1, len(outcomes.labels)))
-    return {
-        name: {
-            metric: None if np.isnan(value) else round(value, 6)
-            for metric, (value,) in against_rest(outcomes, which, once).items()
-        }
-        for which, name in enumerate(classes if len(classes) > 2 else ())
-    }
+def with_isotonic(predictions: pd.DataFrame, classes: tuple[str, ...]) -> pd.DataFrame:
+    """Adds an `isotonic_<class>` column for each class."""
+    outcomes = _outcomes(predictions, classes)
+    folds = predictions["fold"].where(predictions["split"] == "dev").fillna(-1).to_numpy(int)
+    mapped = isotonic(outcomes.probabilities, outcomes.labels, folds)
+    return predictions.assign(
+        **{f"isotonic_{name}": mapped[:, n] for n, name in enumerate(classes)}
+    )
 
 
 def _detection(rows: pd.DataFrame) -> dict[str, float]:
     if "detected" not in rows:
         return {}
     overlap = {"dice": round(rows["dice"].mean(), 6)} if rows["dice"].notna().any() else {}
-    return {"undetected": (~rows["detected"]).sum(), **overlap}
+    return {"undetected": float((~rows["detected"]).sum()), **overlap}
+
+
+def _score(rows: pd.DataFrame, classes: tuple[str, ...], resamples: int, seed: int) -> Slice:
+    """The rows, which are of one split, as a pool of their sources."""
+    outcomes, several = _outcomes(rows, classes), len(classes) > 2
+    versions = {"Platt": outcomes.probabilities}
+    if f"isotonic_{classes[0]}" in rows:
+        versions["isotonic"] = rows[[f"isotonic_{name}" for name in classes]].to_numpy()
+
+    def statistic(weights: Floats) -> dict[str, Floats]:
+        values = metrics(outcomes, weights, by_class=several)
+        if "isotonic" in versions:
+            other = calibration(replace(outcomes, probabilities=versions["isotonic"]), weights)
+            values |= {f"isotonic.{name}": own for name, own in other.items()}
+        return values
+
+    found: dict[str, dict[str, Estimate]] = {}
+    for key, own in intervals(statistic, outcomes.groups, resamples, seed).items():
+        part, _, name = key.rpartition(".")
+        found.setdefault(part, {})[name] = own
+    curves = (
+        probability_curve(
+            classes[which], outcomes.labels == which, {k: v[:, which] for k, v in versions.items()}
+        )
+        for which in outcomes.positives()
+    )
+    return Slice(
+        split=rows["split"].iloc[0],
+        source=ALL,
+        n=len(rows),
+        groups=rows["group"].nunique(),
+        metrics=found[""],
+        confusion=confusion(outcomes).tolist(),
+        curves=list(filter(None, curves)),
+        by_class={name: found[str(n)] for n, name in enumerate(classes) if several},
+        isotonic=found.get("isotonic", {}),
+    )
+
+
+def _slices(
+    predictions: pd.DataFrame, classes: tuple[str, ...], resamples: int, seed: int
+) -> Iterator[tuple[Slice, pd.DataFrame]]:
+    for split in ("dev", "test", "external"):
+        rows = predictions[predictions["split"] == split]
+        if rows.empty:
+            continue
+        pooled = _score(rows, classes, resamples, seed)
+        yield pooled, rows
+        for source, own in rows.groupby("source"):
+            scored = pooled if len(own) == len(rows) else _score(own, classes, resamples, seed)
+            yield scored.model_copy(update={"source": source}), own
 
 
 def score_slices(
     predictions: pd.DataFrame, classes: tuple[str, ...], resamples: int, seed: int
 ) -> list[Slice]:
+    """Per image. The slices that are shown also get subgroups and BI-RADS, given those columns."""
     slices = []
-    for split in ("dev", "test", "external"):
-        rows = predictions[predictions["split"] == split]
-        for source, own in [(ALL, rows), *rows.groupby("source")] if len(rows) else []:
-            outcomes = _outcomes(own, classes)
-            slices.append(
-                Slice(
-                    split=split,
-                    source=str(source),
-                    n=len(own),
-                    groups=own["group"].nunique(),
-                    metrics=estimate(outcomes, resamples, seed),
-                    confusion=confusion(outcomes).tolist(),
-                    curves=_curves(outcomes, classes),
-                    detection=_detection(own),
-                    by_class=_by_class(outcomes, classes),
-                )
-            )
+    for one, rows in _slices(predictions, classes, resamples, seed):
+        more: dict[str, object] = {"detection": _detection(rows)}
+        if one.is_shown:
+            outcomes = _outcomes(rows, classes)
+            more["subgroups"] = score_subgroups(rows, outcomes, resamples, seed)
+            if "birads" in rows:
+                categories = rows["birads"].to_numpy(float)
+                more["birads"] = score_birads(categories, outcomes, classes[-1], resamples, seed)
+        slices.append(one.model_copy(update=more))
     return slices
+
+
+def score_units(
+    predictions: pd.DataFrame, classes: tuple[str, ...], resamples: int, seed: int
+) -> dict[str, list[Slice]]:
+    """Per lesion and per patient, for each split in which one of them has several images."""
+    units = {}
+    for unit in (own for own in UNITS if own in predictions):
+        known = predictions[predictions[unit] != ""]
+        # External sources are never pooled for show, so each answers for itself.
+        side = known["split"] + known["source"].where(known["split"] == "external", "")
+        rows = known[known[unit].duplicated().groupby(side).transform("any")]
+        if len(rows):
+            scored = _slices(aggregate(rows, unit, classes), classes, resamples, seed)
+            units[unit] = [one for one, _ in scored]
+    return units
 
 
 def score_folds(

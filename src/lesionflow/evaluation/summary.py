@@ -1,8 +1,9 @@
 """A recipe's results: what the terminal, the report and MLflow all show."""
 
-from typing import Any
+from collections.abc import Iterable
+from typing import Annotated, Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, BeforeValidator
 
 from lesionflow.evaluation.intervals import Estimate
 
@@ -10,10 +11,49 @@ ALL = "all"
 """Stands for a split's sources pooled."""
 
 
+def _as_estimate(given: Any) -> Any:
+    """Older summaries hold each class's figures as bare numbers."""
+    return given if isinstance(given, dict | Estimate) else {"value": given}
+
+
+class Reliability(BaseModel, frozen=True):
+    """For each bin that has cases: their mean probability, the class's share, and their number."""
+
+    stated: list[float]
+    observed: list[float]
+    counts: list[int]
+
+
 class Curve(BaseModel, frozen=True):
+    """One class against the rest."""
+
     label: str
     false_rate: list[float]
     true_rate: list[float]
+    reliability: dict[str, Reliability] = {}
+    """By the name of the calibration."""
+    net_benefit: list[float] = []
+    """At each of `curves.THRESHOLDS`."""
+
+
+class Subgroup(BaseModel, frozen=True):
+    """The images that share a value in a column, with the last class scored against the rest."""
+
+    column: str
+    value: str
+    n: int
+    positives: int
+    metrics: dict[str, Estimate]
+
+
+class Reading(BaseModel, frozen=True):
+    """The radiologists' BI-RADS and the model, on the images that have a category."""
+
+    n: int
+    positives: int
+    radiologists: dict[str, Estimate]
+    model: dict[str, Estimate]
+    curve: Curve | None
 
 
 class Points(BaseModel, frozen=True):
@@ -45,8 +85,17 @@ class Slice(BaseModel, frozen=True):
     curves: list[Curve]
     detection: dict[str, float] = {}
     """Where lesions are looked for: `undetected` images, and mean `dice` over outlined ones."""
-    by_class: dict[str, dict[str, float | None]] = {}
+    by_class: dict[str, dict[str, Annotated[Estimate, BeforeValidator(_as_estimate)]]] = {}
     """With more than two classes, each one's metrics against the rest."""
+    isotonic: dict[str, Estimate] = {}
+    """Brier and ECE, had the probabilities been calibrated by isotonic regression."""
+    subgroups: list[Subgroup] = []
+    birads: Reading | None = None
+
+    @property
+    def is_shown(self) -> bool:
+        """Cross-validation and test are shown pooled, and external sources one by one."""
+        return (self.source == ALL) != (self.split == "external")
 
     @property
     def title(self) -> str:
@@ -67,6 +116,13 @@ class Summary(BaseModel, frozen=True):
     reduced: list[str] = []
     """Where the recipe takes fewer epochs, pixels or images than its paper."""
     insights: Insights = Insights()
+    units: dict[str, list[Slice]] = {}
+    """The slices per `lesion` and per `patient`, where those are not the same as per image."""
+    withheld: list[str] = []
+    """Kept columns that make no subgroups, since their values could identify someone."""
+    versions: dict[str, str] = {}
+    interval: str = "percentile"
+    """The kind of bootstrap interval. The default describes summaries that do not say."""
 
     @property
     def kind(self) -> str:
@@ -75,9 +131,12 @@ class Summary(BaseModel, frozen=True):
     def pooled(self, split: str) -> Slice | None:
         return next((one for one in self.slices if (one.split, one.source) == (split, ALL)), None)
 
-    def shown(self) -> list[Slice]:
+    def by_unit(self) -> dict[str, list[Slice]]:
+        return {"image": self.slices, **self.units}
+
+    def shown(self, unit: str = "image") -> list[Slice]:
         """Cross-validation, test, and each external source."""
-        return [one for one in self.slices if (one.source == ALL) != (one.split == "external")]
+        return [one for one in self.by_unit()[unit] if one.is_shown]
 
     def headline(self) -> Slice:
         """The worst external source; else test; else cross-validation."""
@@ -96,18 +155,24 @@ class Summary(BaseModel, frozen=True):
 
         def flat(one: Slice) -> dict[str, Any]:
             values: dict[str, Any] = {"n": one.n, "groups": one.groups, **one.detection}
-            for name, found in one.metrics.items():
+            isotonic = {f"isotonic_{name}": found for name, found in one.isotonic.items()}
+            for name, found in (one.metrics | isotonic).items():
                 values |= {name: found.value, f"{name}_low": found.low, f"{name}_high": found.high}
             return values
 
+        def nested(slices: Iterable[Slice]) -> dict[str, Any]:
+            splits: dict[str, Any] = {}
+            for one in slices:
+                splits.setdefault(one.split, {})[one.source] = flat(one)
+            return splits
+
         top = self.headline()
-        tree: dict[str, Any] = {
+        return {
             "track": self.track,
             "reduced": bool(self.reduced),
             "threshold": self.threshold,
             "ineligible": self.ineligible,
             "headline": {"split": top.split, "source": top.source, **flat(top)},
+            **nested(self.slices),
+            **{f"per_{unit}": nested(slices) for unit, slices in self.units.items()},
         }
-        for one in self.slices:
-            tree.setdefault(one.split, {})[one.source] = flat(one)
-        return tree

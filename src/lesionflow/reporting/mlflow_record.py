@@ -3,7 +3,6 @@
 import importlib.util
 import logging
 import os
-import tempfile
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -23,7 +22,6 @@ from lesionflow import __version__
 from lesionflow.evaluation.summary import ALL, Summary
 from lesionflow.inference.bundle import read_card
 from lesionflow.reporting import mlflow_store
-from lesionflow.reporting.plots import further_plots
 from lesionflow.study.layout import Layout
 
 _KEY = "lesionflow.result"
@@ -116,10 +114,9 @@ def log_result(layout: Layout, summary: Summary, key: str, context: dict[str, An
         client.log_artifact(run, str(paths.results / name))
     predictions = pd.read_csv(paths.results / "predictions.csv", dtype=str, keep_default_na=False)
     client.log_text(run, predictions.drop(columns="file").to_csv(index=False), "predictions.csv")
-    for name, plot in further_plots(summary).items():
-        with tempfile.TemporaryDirectory() as folder:
-            Path(folder, f"{name}.png").write_bytes(plot)
-            client.log_artifacts(run, folder)
+    for folder in (paths.results / name for name in ("figures", "tables")):
+        if folder.is_dir():
+            client.log_artifacts(run, str(folder), folder.name)
     if read_card(paths.bundle).not_portable:
         client.set_terminated(run)
         return str(run)

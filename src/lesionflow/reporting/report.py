@@ -1,47 +1,106 @@
 """The study's report. It names no file or patient, and shows no scan."""
 
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from lesionflow.cohort.findings import Findings
+import pandas as pd
+from matplotlib.figure import Figure
+
+from lesionflow.cohort.findings import SUSPICIOUS, Findings
+from lesionflow.evaluation.intervals import Estimate
 from lesionflow.evaluation.summary import Summary
+from lesionflow.evaluation.units import RULE
+from lesionflow.reporting.checklists import checklist
+from lesionflow.reporting.cohort_flow import flow_chart, flow_table, flows_of
+from lesionflow.reporting.drawing import forest, saved, style
+from lesionflow.reporting.finding import GIVEN, finding, leaders
+from lesionflow.reporting.methods_text import decision_rule, recipe_methods, study_methods
 from lesionflow.reporting.pages import data_uri, write_page
-from lesionflow.reporting.plots import confusion_plot, further_plots, roc_plot
-
-_HEADINGS = {
-    "auc": "AUC",
-    "accuracy": "Accuracy",
-    "sensitivity": "Sensitivity",
-    "specificity": "Specificity",
-    "ppv": "PPV",
-    "npv": "NPV",
-    "f1": "F1",
-    "brier": "Brier",
-}
+from lesionflow.reporting.plots import figure_files
+from lesionflow.reporting.tables import Row, as_frame, comparison_table, recipe_tables
+from lesionflow.study.cache import Cache
+from lesionflow.study.frames import write_csv
+from lesionflow.study.params import Params
+from lesionflow.study.storage import replace_file
 
 
-def _plots(summary: Summary) -> dict[str, str]:
-    plots = {
-        "ROC": roc_plot(summary),
-        **further_plots(summary),
-        "confusion": confusion_plot(summary),
-    }
-    return {name: data_uri(plot, "png") for name, plot in plots.items()}
+def _comparison_plot(summaries: Sequence[Summary]) -> Figure:
+    rows: list[tuple[str, Estimate | None, str]] = []
+    for own in summaries:
+        rows.append((f"{own.recipe} ({own.kind})", None, ""))
+        for colour, one in reversed(list(enumerate(own.shown()))):
+            rows.append((f"{one.title} (n = {one.n})", one.metrics["auc"], f"C{colour}"))
+    return forest(rows, "Each recipe, per image")
+
+
+def _shortcuts(findings: Findings) -> list[Row]:
+    return [
+        {"Source": p.source, "Predicted from": p.clue, "Label": p.target, "n": p.n, "AUC": p.auc}
+        for p in findings.probes
+    ]
+
+
+def _embedded(files: dict[str, bytes]) -> dict[str, str]:
+    """As images rather than inline, so that nothing in a figure can act on the page."""
+    figures = (name for name in files if name.endswith(".svg"))
+    return {name.removesuffix(".svg"): data_uri(files[name], "svg+xml") for name in figures}
 
 
 def write_report(
-    path: Path, title: str, findings: Findings, summaries: Sequence[Summary], scored: int
+    path: Path,
+    params: Params,
+    findings: Findings,
+    cases: pd.DataFrame,
+    summaries: Sequence[Summary],
+    scored: int,
+    cache: Cache,
 ) -> None:
-    """A recipe last run on another cohort is named but not compared."""
+    """The page, and beside it a folder of the study's own figures and tables.
+
+    A recipe last run on another cohort is named but not compared.
+    """
     current = [own for own in summaries if own.data["cohort"] == findings.cohort]
+    flows = flows_of(findings, cases)
+    with style():
+        figures = {"cohort.svg": saved(flow_chart(flows))}
+        figures |= {"comparison.svg": saved(_comparison_plot(current))} if current else {}
+    tables = {
+        "cohort": flow_table(flows),
+        "shortcuts": _shortcuts(findings),
+        "comparison": comparison_table(current),
+        "checklist": checklist(findings, flows, current, scored) if current else [],
+    }
+    folder = path.with_suffix(".files")  # no recipe's folder can have this name
+    shutil.rmtree(folder, ignore_errors=True)
+    for name, content in figures.items():
+        replace_file(folder / name, content)
+    for name in filter(tables.get, tables):
+        write_csv(folder / f"{name}.csv", as_frame(tables[name]))
+    details = {
+        own.recipe: {
+            "finding": finding(own),
+            "figures": _embedded(figure_files(own, cache)),
+            "tables": recipe_tables(own),
+            "decision": decision_rule(own),
+            "methods": recipe_methods(own),
+        }
+        for own in current
+    }
     write_page(
         path,
         "report.html",
-        title=title,
+        title=params.report.title,
         findings=findings,
         summaries=current,
+        leaders=leaders(current),
         outdated=[own.recipe for own in summaries if own not in current],
-        plots={own.recipe: _plots(own) for own in current},
-        headings=_HEADINGS,
+        figures=_embedded(figures),
+        tables=tables,
+        details=details,
+        methods=study_methods(findings, params.merge),
         scored=scored,
+        given=GIVEN,
+        unit_rule=RULE,
+        suspicious=SUSPICIOUS,
     )

@@ -40,6 +40,6 @@ READER = Reader(
     _read,
     organ="breast",
     modality="ultrasound",
-    citation="Pawłowska et al., Scientific Data 11:148, 2024",
+    citation="Pawłowska et al., Scientific Data 11:148, 2024. CC BY 4.0",
     own_table=_WORKBOOK,
 )

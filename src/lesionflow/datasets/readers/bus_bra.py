@@ -34,6 +34,6 @@ READER = Reader(
     _read,
     organ="breast",
     modality="ultrasound",
-    citation="Gómez-Flores et al., Medical Physics 51:3110, 2024",
+    citation="Gómez-Flores et al., Medical Physics 51:3110, 2024. CC BY 4.0",
     own_table=_TABLE,
 )

@@ -19,5 +19,5 @@ READER = Reader(
     folder.read,
     organ="breast",
     modality="ultrasound",
-    citation="Al-Dhabyani et al., Data in Brief 28:104863, 2020",
+    citation="Al-Dhabyani et al., Data in Brief 28:104863, 2020. CC0 or CC BY 4.0",
 )

@@ -120,5 +120,5 @@ READER = Reader(
     _read,
     organ="breast",
     modality="mammography",
-    citation="Lee et al., Scientific Data 4:170177, 2017",
+    citation="Lee et al., Scientific Data 4:170177, 2017. CC BY",
 )

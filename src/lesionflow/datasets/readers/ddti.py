@@ -75,5 +75,5 @@ READER = Reader(
     _read,
     organ="thyroid",
     modality="ultrasound",
-    citation="Pedraza et al., Proceedings of SPIE 9287, 2015",
+    citation="Pedraza et al., Proceedings of SPIE 9287, 2015. Open access, with no licence text",
 )

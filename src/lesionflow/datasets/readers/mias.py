@@ -55,5 +55,5 @@ READER = Reader(
     _read,
     organ="breast",
     modality="mammography",
-    citation="Suckling et al., Excerpta Medica 1069, 1994",
+    citation="Suckling et al., Excerpta Medica 1069, 1994. Research use only",
 )
