@@ -26,5 +26,5 @@ install: $(READY)
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -c "import sys; sys.exit(sys.version_info < (3, 11) and 'lesionflow needs Python 3.11 or later')"
 	$(PYTHON) -m venv .venv
-	"$(BIN)/python" -m pip install --constraint constraints.txt --editable ".[dev]"
+	"$(BIN)/python" -m pip install $(PIP_FLAGS) --constraint constraints.txt --editable ".[dev]"
 	touch $@

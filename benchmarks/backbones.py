@@ -41,7 +41,8 @@ def measure(step: Backbone, views: np.ndarray, device: str) -> np.ndarray:
     extract = step.load(step.asset((views[0],)), device)
     alone = extract([(views[-1],)])
     ours, our_time = seconds(lambda: extract([(view,) for view in views]))
-    network, images = Embedding(step.name, None, views.shape[1:], step.flatten), torch.tensor(views)
+    network = Embedding(step.name, None, views.shape[1:], "flat" if step.flatten else "pooled")
+    images = torch.tensor(views)
     with torch.inference_mode():
         network(images[:2].float())
         # timm gets whichever batch size suits it best.
@@ -61,7 +62,7 @@ def measure(step: Backbone, views: np.ndarray, device: str) -> np.ndarray:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("busi", type=Path)
-    parser.add_argument("recipes", nargs="*", default=["deep-stack", "fusion"])
+    parser.add_argument("recipes", nargs="*", default=["deep-stack"])
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--images", type=int, default=64)
     given = parser.parse_args()

@@ -95,8 +95,8 @@ class Ours:
 
         views = [(self.recipe.transform["masked"].view(Scan(*pair)),) for pair in pairs]
         for block, step in self.recipe.extract.items():
-            found = Extraction(step, views.__getitem__, len(views), Cache(self.folder / "cache"))
-            write_rows(self.folder / name, ({block: row} for row in found.rows(block)), len(views))
+            found = Extraction(step, views[0], Cache(self.folder / "cache"))
+            write_rows(self.folder / name, ({block: row} for row in found.rows(views)), len(views))
             del found
         return stored_rows(self.folder / name, np.arange(len(views)))
 

@@ -53,7 +53,7 @@ def measure(name: str, scans: list[Scan]) -> None:
     )
     print(name)
     if isinstance(recipe.mask, Segmenter):
-        views = np.stack([recipe.mask.view(scan) for scan in scans])
+        views = np.stack([recipe.mask.lessons(scan)[0].view for scan in scans])
         rows = Training(Batch({}, {"image": views}), labels, ("a", "b"))
         recipe.mask.model_copy(update=short).fit(rows, (views[:, 0] < 40).astype(np.float16))
     views = {key: np.stack([*map(step.view, scans)]) for key, step in recipe.transform.items()}

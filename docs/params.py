@@ -51,6 +51,7 @@ KINDS = {
     "select": steps.Selector,
     "train.resample": steps.Resampler,
     "train.model": steps.Model,
+    "train.adapt": steps.Adaptation,
 }
 
 

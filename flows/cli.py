@@ -266,15 +266,17 @@ def recipes(as_json: Json = False, folder: Folder = None) -> None:
 def predict(
     images: Annotated[list[Path], Argument(metavar="IMAGE...", help="Files or folders.")],
     mask: Annotated[list[Path] | None, Option(help="The lesion's outline, or a folder.")] = None,
-    recipe: Annotated[str | None, Option(help="By default, the study's first.")] = None,
+    recipe: Annotated[str | None, Option(help="By default, the best suited.")] = None,
     model: Annotated[Path | None, Option(help="A bundle's folder; needs no study.")] = None,
+    out: Annotated[Path | None, Option(metavar="DIR", help="Write outlines and heatmaps.")] = None,
     as_json: Json = False,
     folder: Folder = None,
 ) -> None:
-    """Give each image's probabilities and decision."""
-    from ..inference.predictor import Prediction, load_model
+    """Give each image's probabilities, decision, outline and heatmap."""
+    from ..inference.predictor import load_model
     from ..inference.requests import gather
     from ..study.api import Study
+    from .predicting import predict_and_show
 
     if model and recipe:
         raise UserError("--model and --recipe both choose the model. Give one.")
@@ -283,14 +285,31 @@ def predict(
     predictor = load_model(model) if model else Study(_study).model(recipe, outlined=outlined)
     if mask and not predictor.outlined:
         progress.note(f"'{predictor.name}' is automatic, and does not use the mask.")
-    answers = list(progress.track(predictor.predict_many(requests), len(requests), "Predicting"))
-    found = [answer for answer in answers if isinstance(answer, Prediction)]
-    if as_json and found:
-        printing.show_json([{k: v for k, v in vars(one).items() if v is not None} for one in found])
-    elif found:
-        printing.show_predictions(found, predictor)
-    if faults := [str(answer) for answer in answers if isinstance(answer, UserError)]:
-        raise UserError("\n".join(faults))
+    predict_and_show(predictor, requests, images, out, as_json=as_json)
+
+
+@app.command()
+def calibrate(
+    path: Annotated[Path, Argument(help="A few dozen labelled cases, laid out as for `add`.")],
+    recipe: Annotated[str | None, Option(help="By default, as for `predict`.")] = None,
+    name: Annotated[str | None, Option(help="The site's name; by default its folder's.")] = None,
+    table: Table = None,
+    sheet: Sheet = None,
+    column: Columns = None,
+    join: Joins = None,
+    pattern: Pattern = None,
+    label: Labels = None,
+    reader: Reader = None,
+    as_json: Json = False,
+    folder: Folder = None,
+) -> None:
+    """Refit a model's probabilities and threshold for a new site, as a new version."""
+    from .calibrating import calibrate_and_show
+
+    settings = _mappings(column, join, label) | {"sheet": sheet, "pattern": pattern}
+    calibrate_and_show(
+        _study, path, recipe, as_json=as_json, name=name, table=table, reader=reader, **settings
+    )
 
 
 @app.command()

@@ -11,7 +11,6 @@ from ..errors import counted
 if TYPE_CHECKING:
     from ..cohort.findings import Findings
     from ..evaluation.summary import Summary
-    from ..inference.predictor import Prediction, Predictor
     from ..study.adding import Survey
 
 _EXAMPLES = 5
@@ -81,18 +80,3 @@ def show_comparison(summaries: Sequence["Summary"]) -> None:
             rows.append((own.recipe, own.kind, title, one.n, one.metrics["auc"], *rates))
     show_table(rows)
     show("* The headline: the worst external source, else test, else cross-validation.")
-
-
-def show_predictions(found: Sequence["Prediction"], predictor: "Predictor") -> None:
-    rows = [(p.file, p.predicted, *(f"{s:.3f}" for s in p.probabilities.values())) for p in found]
-    show_table([("File", "Predicted", *(f"p({name})" for name in predictor.classes)), *rows])
-    for one in found:
-        if one.lesion_found is False:
-            show(f"{one.file}: no lesion was found, so the whole image was scored.")
-        if one.descriptors:
-            words = (f"{key.replace('_', ' ')} {word}" for key, word in one.descriptors.items())
-            show(f"{one.file}: {', '.join(words)}")
-    rule = "the most probable class is the decision"
-    if predictor.threshold is not None:
-        rule = f"{predictor.classes[-1]} from a probability of {predictor.threshold:.3f}"
-    show(f"Model {predictor.name}: {rule}. For research only.")

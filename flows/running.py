@@ -10,14 +10,12 @@ from ..study.layout import Layout
 from ..study.locking import locked
 from ..study.migration import migrate_pipeline
 from ..study.params import Params
-from ..study.params_file import ParamsFile
+from ..study.params_file import DEFAULT_RECIPE, ParamsFile
 from ..study.stamps import missing_source, stages_of, write_stamps
 from ..study.storage import read_document
 from .pipeline import NEVER_RUN, Pipeline, Stale, waiting
 from .prefect_settings import configure_flow
 from .tracking import sync
-
-DEFAULT_RECIPE = "fusion"
 
 
 @dataclass(frozen=True)
@@ -39,9 +37,7 @@ def _settle_params(
     for assignment in sets:
         file.set(assignment, chosen)
     for name in file.without_outlines(new):
-        progress.note(
-            f"The task has normal images, so {name} takes the classical detector's masks."
-        )
+        progress.note(f"The task has normal images, so {name} takes the segmenter's outlines.")
     params = file.check()
     if all(source.external for source in params.sources.values()):
         raise UserError("The study has no source to train on. Add one with `lesionflow add PATH`.")

@@ -1,5 +1,10 @@
 """Bringing MLflow up to date with the results on disk, whoever produced them."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
 from .. import __version__, progress
 from ..digests import digest
 from ..errors import UserError
@@ -11,6 +16,28 @@ from ..study.recipe import RECIPE_STAGES
 from ..study.stamps import read_stamp
 
 
+@contextmanager
+def _saved_anyway(command: str) -> Iterator[None]:
+    from mlflow.exceptions import MlflowException
+
+    try:
+        yield
+    except MlflowException as error:
+        raise UserError(
+            f"The results are saved, but MLflow could not log them ({error!s:.300}). "
+            f"The next `lesionflow {command}` logs them."
+        ) from error
+
+
+def register_calibration(layout: Layout, bundle: Path, figures: dict[str, Any]) -> str:
+    """The calibrated model's version."""
+    from ..reporting.mlflow_record import log_calibration
+
+    mlflow_store.mend(layout)
+    with _saved_anyway("calibrate"):
+        return log_calibration(layout, bundle, figures)
+
+
 def sync(layout: Layout, params: Params, summary: Summary) -> str:
     """The id of the run that holds an up-to-date recipe's result."""
     code = digest([read_stamp(layout, f"{kind}@{summary.recipe}") for kind in RECIPE_STAGES])
@@ -19,21 +46,14 @@ def sync(layout: Layout, params: Params, summary: Summary) -> str:
     if (receipt := mlflow_store.receipt(layout, key)).exists():
         return receipt.read_text()
 
-    from mlflow.exceptions import MlflowException
-
     from ..reporting.mlflow_record import log_result
     from ..study.storage import replace_file
 
     # Exclusion rules stay behind, as they may list patients.
     merge = params.merge.model_dump(mode="json", exclude={"exclude"}, exclude_none=True)
     context = {"code": {"version": __version__, "hash": code}, "merge": merge}
-    try:
+    with _saved_anyway("run"):
         run = log_result(layout, summary, key, context)
-    except MlflowException as error:
-        raise UserError(
-            f"The results are saved, but MLflow could not log them ({error!s:.300}). "
-            "The next `lesionflow run` logs them."
-        ) from error
     replace_file(mlflow_store.receipt(layout, key), run.encode())
     progress.note(f"Logged {summary.recipe} to MLflow.")
     return run

@@ -24,12 +24,14 @@ def extract(paths: RecipePaths, recipe: Recipe) -> None:
         return step.inputs(Sample(partial(samples.scan, row, recipe.augment), own))
 
     for name, step in recipe.extract.items():
-        extraction = Extraction(step, partial(inputs, step), len(samples), Cache(paths.cache))
-        write_rows(paths.extract, ({name: row} for row in extraction.rows(name)), len(samples))
+        extraction = Extraction(step, inputs(step, 0), Cache(paths.cache))
+        rows = extraction.rows(inputs(step, row) for row in range(len(samples)))
+        named = ({name: row} for row in progress.track(rows, len(samples), name))
+        write_rows(paths.extract, named, len(samples))
         if extraction.asset:
             asset_path(paths.extract, name).write_bytes(extraction.asset)
         progress.note(f"{name}: computed {extraction.computed:,} of {len(samples):,} samples")
-        del extraction  # or two networks would be in memory at once
+        del extraction, rows, named  # or two networks would be in memory at once
 
 
 if __name__ == "__main__":

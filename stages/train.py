@@ -16,6 +16,7 @@ from ..study.fitting import each_fold
 from ..study.insights import write_insights
 from ..study.layout import RecipePaths
 from ..study.recipe import Recipe
+from ..study.reference import familiarity_state
 from ..study.samples import FINAL, Samples
 from ..study.tensors import write_tensors
 from ..study.training import fit_fold
@@ -39,10 +40,10 @@ def train(paths: RecipePaths, recipe: Recipe) -> None:
     write_tensors(paths.train, {"probabilities": probabilities, "decisions": decisions})
 
     paths.bundle.mkdir(parents=True)
-    for asset in paths.extract.glob("*.onnx"):
+    for asset in (*paths.mask.glob("*.onnx"), *paths.extract.glob("*.onnx")):
         shutil.copyfile(asset, paths.bundle / asset.name)
     earlier = {"mask": read_state(paths.mask), "select": read_state(paths.select)}
-    state = nest(earlier | {"model": fits[FINAL].state})
+    state = nest(earlier | {"familiar": familiarity_state(paths, samples, dev)}) | fits[FINAL].state
     write_state(paths.bundle, state)
     seen = samples.cases.iloc[dev][["image", "region"]].to_numpy().tolist()
     card = bundle.Card(

@@ -16,6 +16,7 @@ from ..study.insights import read_insights
 from ..study.layout import RecipePaths
 from ..study.presets import shortfalls
 from ..study.recipe import Recipe
+from ..study.samples import at_site
 from ..study.scored import record_scored
 from ..study.storage import read_document, write_document, write_json
 from ..study.tensors import read_tensors
@@ -41,19 +42,29 @@ def validate(paths: RecipePaths, recipe: Recipe) -> None:
     predictions = _predictions(paths, card.classes, labelled)
     ineligible = labelled.loc[~labelled["case_id"].isin(predictions["case_id"]), ["source", "file"]]
     params = card.recipe.model_dump(mode="json", exclude={"validation"})
-    cohort = read_document(paths.merge / "findings.json", Findings).cohort
+    findings = read_document(paths.merge / "findings.json", Findings)
     traits, settings = read_frame(paths.merge / "traits.parquet"), recipe.validation
-    rows = predictions.merge(traits, on="case_id")
+    rows, normals = predictions.merge(traits, on="case_id"), paths.mask / "normals.parquet"
+    if adapt := card.recipe.train.adapt:
+        predictions["adapted"] = at_site(predictions, adapt)
     summary = Summary(
         recipe=paths.name,
         track=recipe.track,
         classes=card.classes,
         threshold=card.operating_point.threshold,
         ineligible=len(ineligible),
-        slices=score_slices(rows, card.classes, settings.resamples, settings.seed),
+        slices=score_slices(
+            *(rows, card.classes, settings.resamples, settings.seed),
+            normals=read_frame(normals) if normals.exists() else None,
+            by_source=findings.folds_by_source,
+        ),
         folds=score_folds(predictions, card.classes),
         params=params | {"validate": settings.model_dump()},
-        data={"cohort": cohort, "training": card.training_data, "traits": digest(traits.to_csv())},
+        data={
+            "cohort": findings.cohort,
+            "training": card.training_data,
+            "traits": digest(traits.to_csv()),
+        },
         reduced=shortfalls(params, settings.paper),
         insights=read_insights(paths.train),
         units=score_units(rows, card.classes, settings.resamples, settings.seed),

@@ -20,7 +20,16 @@ def small(recipe, weights):
     backbone = (
         f"{{method: backbone, name: {TINY}, views: [masked], flatten: true, weights: {weights}}}"
     )
+    tiny = {"name": TINY, "weights": weights, "layers": [1, 2]}
+    patches = [f"extract.{block}.{k}={v}" for block in ("close", "whole") for k, v in tiny.items()]
+    patches += ["transform.close.size=32", "transform.whole.size=48"]
     return {
+        "fusion": patches,
+        "fusion-auto": [
+            *patches,
+            *(f"mask.{key}={value}" for key, value in tiny.items()),
+            *("mask.size=48", "mask.width=16", "mask.epochs=2", "mask.learning_rate=0.02"),
+        ],
         "deep-stack": [
             "transform.masked.size=64",
             f"extract={{first: {backbone}, second: shape-contrast}}",

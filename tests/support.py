@@ -101,6 +101,7 @@ def run_stages(study, recipe=None, sets=()):
     layout, file = study.layout, ParamsFile(study.layout.params)
     if recipe:
         file.include_recipe(recipe)
+        file.set("validate.resamples=100", [recipe])
     for assignment in sets:
         file.set(assignment, [recipe])
     params = file.save()

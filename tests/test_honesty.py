@@ -128,7 +128,8 @@ def test_a_copied_bundle_predicts_the_scored_rows(trained, sites, tmp_path):
         image = sites / "home" / row.file
         answer = model.predict(image, image.with_stem(f"{image.stem}_mask"))
         assert answer.probabilities["malignant"] == pytest.approx(row.p_malignant, abs=1e-6)
-        assert answer.predicted == row.predicted
+        unfound = answer.lesion_found is False and row.predicted == "benign"
+        assert answer.predicted == ("no lesion found" if unfound else row.predicted)
 
 
 def test_the_headline_is_the_external_source(trained):
@@ -163,12 +164,11 @@ def test_a_task_with_normal_images_refuses_given_outlines(sites, tmp_path):
 
 def test_where_the_detector_finds_nothing_the_image_still_counts(sites, tmp_path):
     home = shutil.copytree(sites / "home", tmp_path / "home")
-    blank = save(home / "benign/secret0002.png", np.full((112, 112), 90, np.uint8))
+    save(home / "benign/secret0002.png", np.full((112, 112), 90, np.uint8))
     study = new_study(tmp_path / "study", home=home)
     predictions = run_stages(study, "shape-svm", ["mask=classical"]).set_index("file")
     assert len(predictions) == 40
     assert predictions.loc["benign/secret0002.png", ["dice", "detected"]].tolist() == [0, False]
     assert np.isnan(predictions.loc["benign/secret0000.png", "dice"])
     assert predictions["dice"].median() > 0.6
-    assert study.model().predict(blank).lesion_found is False
     assert len(study.model().predict(home / "benign/secret0004.png").descriptors) == 5

@@ -38,6 +38,9 @@ def test_random_labels_on_near_copies_score_as_chance(
     assert 0.3 < auc_on(copies, tmp_path, shared_cache, recipe, sets) < 0.68
 
 
-def test_they_score_high_once_grouping_is_switched_off(copies, shared_cache, tmp_path, monkeypatch):
+def test_they_score_high_once_grouping_is_switched_off(
+    copies, shared_cache, tiny_weights, tmp_path, monkeypatch
+):
     monkeypatch.setattr(screening, "find_copies", lambda *_: [])
-    assert auc_on(copies, tmp_path, shared_cache, "fusion") > 0.85
+    sets = [*small("fusion", tiny_weights), "train.model.C=1000"]
+    assert auc_on(copies, tmp_path, shared_cache, "fusion", sets) > 0.85

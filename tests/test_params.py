@@ -32,9 +32,13 @@ def file(tmp_path):
         ("train.model.c=2", "recipes.fusion.train.model: unknown key 'c'.*Choices: C,"),
         ("train.model=late-fuson", "Did you mean 'late-fusion'"),
         ("select=[pca, {components: 3}]", "select.1: expected a method's name"),
-        ("extract.dinov2.views=[clos]", "unknown view 'clos'. Did you mean 'close'"),
+        ("extract.close.views=[clos]", "unknown view 'clos'. Did you mean 'close'"),
         ("train.model=my_models.py", "a file and a name, as in my_models.py:Net"),
         ("transform.close.then=[denose]", "Did you mean 'denoise'"),
+        ("transform.close.outline=false", "needs `outline: true` in transform.close"),
+        ("select=[pca, pool-patches]", "pool-patches must come first"),
+        ("train.adapt=batch-norm", "batch-norm cannot adapt late-fusion"),
+        ("train.adapt=coral", "adapt.site must name an external source"),
         ("extract={}", "needs features"),
         ("trian.seed=1", "unknown key 'trian'. Did you mean 'train'"),
         ("merge.task=3-class", "Did you mean 'three-class'"),
@@ -64,7 +68,7 @@ def test_edits_keep_comments_and_read_as_yaml_1_2(file, tmp_path):
         file.set(assignment, ["fusion"])
     params = file.save()
     assert params.recipes["fusion"].train.model.C == 0.001
-    assert params.recipes["fusion"].select[0].components == 3
+    assert params.recipes["fusion"].select[1].components == 3
     assert params.report.title == "no"
     assert "# `lesionflow add PATH`" in (tmp_path / "params.yaml").read_text()
 
@@ -117,4 +121,4 @@ def test_a_new_outlined_recipe_takes_the_detector_only_where_the_task_has_normal
     with pytest.raises(UserError, match=r"recipes\.fusion\.mask: .* Set mask=classical"):
         file.check()
     file.set("mask=none", ["fusion"])
-    assert file.check().recipes["deep-stack"].mask.method == "classical"
+    assert file.check().recipes["deep-stack"].mask.method == "zoom-net"

@@ -19,7 +19,7 @@ def study(real_data, tmp_path_factory):
 def test_fusion_holds_from_busi_to_breast(study):
     headline = json.loads((study.layout.results / "fusion/metrics.json").read_text())["headline"]
     assert (headline["source"], headline["n"]) == ("outside", 252)
-    assert headline["auc"] >= 0.84
+    assert headline["auc"] >= 0.86
 
 
 def test_the_published_copies_are_found_and_kept_together(study, real_data):

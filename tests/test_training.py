@@ -206,7 +206,9 @@ def test_each_network_learns_the_phantoms(method, tiny_weights):
 def test_the_segmenter_learns_the_phantoms():
     step = MaskMethod.named({"method": "o-segnet", "size": 56, "epochs": 6, "patience": None})
     scans = [scan(seed, seed % 2) for seed in range(40)]
-    views = np.stack([step.view(Scan(pixels)) for pixels, _ in scans[:30]])
-    outlines = np.stack([mask.reshape(56, 2, 56, 2).mean((1, 3)) for _, mask in scans[:30]])
-    find = step.finder(step.fit(Training(Batch({}, {"image": views}), np.ones(30), ()), outlines))
-    assert np.mean([dice(find(Scan(pixels)), mask) for pixels, mask in scans[30:]]) > 0.7
+    lessons = [step.lessons(Scan(*pair))[0] for pair in scans[:30]]
+    views, outlines = map(np.stack, zip(*lessons, strict=True))
+    state = step.fit(Training(Batch({}, {"image": views}), np.ones(30), ()), outlines)
+    find = step.search(state, None, simulate=False)
+    found = [(find(Scan(pixels)).region(mask.shape, 0), mask) for pixels, mask in scans[30:]]
+    assert np.mean([dice(*pair) for pair in found]) > 0.7

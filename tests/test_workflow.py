@@ -180,12 +180,27 @@ def test_a_moved_studys_registered_model_gives_the_scored_row(study, home, tmp_p
     assert served["p_malignant"][0] == pytest.approx(row["p_malignant"], abs=1e-9)
 
 
+def test_calibrate_registers_a_version_and_leaves_the_study_up_to_date(study, tmp_path):
+    done = study.calibrate(write_cases(tmp_path / "clinic", range(300, 316)))
+    version = mlflow.MlflowClient(tracking_uri(study.layout)).get_model_version(
+        RECIPE, done["version"]
+    )
+    assert version.tags == {"calibrated_for": "clinic"}
+    assert (
+        runs(study)[0].data.metrics["gains.brier.after.value"]
+        == done["gains"]["brier"]["after"]["value"]
+    )
+    assert load_model(done["bundle"]).threshold == done["thresholds"][1]
+    assert "calibrated" not in tool(study.layout.root, "git", "status", "--porcelain", "-uall")
+    assert study.status() == {}
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
         (["run", "fuson"], "Did you mean 'fusion'"),
         (
-            ["run", "fusion", "--set", "extract.dinov2.weights=none.pt"],
+            ["run", "fusion", "--set", "extract.close.weights=none.pt"],
             "none.pt, which does not exist",
         ),
         (["run", "--device", "gpu"], "Choices: auto, cpu, cuda, mps"),

@@ -125,6 +125,7 @@ def assemble(
         pairs_across_sources=sum(source_of[a] != source_of[b] for a, b, _ in pairs),
         conflicts=int(rows["conflict"].sum()),
         repairs=repairs,
+        folds_by_source=settings.splits.by_source,
         probes=run_probes(
             rows, classes[-1], lambda own: screening.outline_shapes(own, packs, cache)
         ),

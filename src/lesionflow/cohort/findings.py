@@ -47,6 +47,7 @@ class Findings(BaseModel, frozen=True):
     conflicts: int
     repairs: list[str]
     probes: list[Probe]
+    folds_by_source: bool = False
 
     def warnings(self) -> list[str]:
         lines = []

@@ -26,12 +26,19 @@ class Splits(Section):
     test_from: datetime.date | None = Field(None, description="Images from this day on are test")
     date_column: str = Field("study_date", description="The kept column of dates")
     date_format: str | None = Field(None, description="Such as %d/%m/%Y, unless the year is first")
+    by_source: bool = Field(
+        False,
+        description="Leave one source out: a fold for each, instead of `folds`",
+        exclude_if=lambda own: not own,
+    )
     fold_column: str | None = Field(None, description="A kept column that names each image's fold")
 
     @model_validator(mode="after")
     def _one_way(self) -> Self:
         if self.column and self.test_from:
             raise ValueError("both `column` and `test_from` are set. Keep one.")
+        if self.by_source and self.fold_column:
+            raise ValueError("both `by_source` and `fold_column` are set. Keep one.")
         return self
 
 

@@ -103,6 +103,12 @@ def assign_splits(rows: pd.DataFrame, settings: Splits, ledger: Ledger) -> list[
     rows["split"] = rows["split"].mask(rows["reason"] != "", "excluded").astype(str)
 
     dev = rows[rows["split"] == "dev"]
+    if settings.by_source:
+        if (count := dev["source"].nunique()) < 2:
+            raise UserError(
+                f"merge.splits.by_source needs two training sources or more, but dev has {count}."
+            )
+        settings = settings.model_copy(update={"fold_column": "source", "folds": count})
     stated = _dictated_folds(dev, settings)
     folds = ledger.assign(
         f"{scheme.strip()} folds {settings.folds}" + (" stated" if stated else ""),

@@ -7,6 +7,8 @@ from pydantic import BaseModel
 
 from lesionflow.arrays import Floats, Ints
 
+_SLOPE_DOUBT = 0.3  # as a share of the old slope
+
 
 def _softmax(logits: Floats) -> Floats:
     odds = np.exp(logits - logits.max(1, keepdims=True))
@@ -30,11 +32,12 @@ class OperatingPoint(BaseModel, frozen=True):
         return (probabilities[:, -1] >= self.threshold).astype(int)
 
 
-def fit_platt(logits: Floats, labels: Ints) -> OperatingPoint:
+def fit_platt(logits: Floats, labels: Ints, old: OperatingPoint | None = None) -> OperatingPoint:
     """One slope and an offset per class, against Platt's smoothed targets.
 
     Smoothing keeps the slope finite on separable data. The slope stays positive, so calibration
-    never reverses a model's ranking.
+    never reverses a model's ranking. With an `old` point, the slope has a normal prior around that
+    one's, since a few dozen cases fix the offsets far better than they fix the slope.
     """
     from scipy.optimize import minimize
     from scipy.special import log_softmax
@@ -42,11 +45,14 @@ def fit_platt(logits: Floats, labels: Ints) -> OperatingPoint:
     classes = logits.shape[1]
     doubt = 1 / (np.bincount(labels, minlength=classes)[labels, None] + 2)
     targets = np.where(np.eye(classes, dtype=bool)[labels], 1 - doubt, doubt / (classes - 1))
+    usual, pull = (old.slope, (_SLOPE_DOUBT * old.slope) ** -2) if old else (0, 0)
 
     def loss(values: Floats) -> tuple[float, Floats]:
         logs = log_softmax(values[0] * logits + values[1:], axis=1)
         error = np.exp(logs) - targets
-        return -(targets * logs).sum(), np.array([(error * logits).sum(), *error.sum(0)])
+        moved = values[0] - usual
+        slope = (error * logits).sum() + pull * moved
+        return pull * moved**2 / 2 - (targets * logs).sum(), np.array([slope, *error.sum(0)])
 
     bounds = [(1e-3, math.inf), *[(-math.inf, math.inf)] * classes]
     start = np.array([1.0, *[0.0] * classes])
@@ -61,20 +67,24 @@ def threshold_for(probabilities: Floats, positive: Ints, sensitivity: float) -> 
     return float(lowest_caught + probabilities[probabilities < lowest_caught].max(initial=0)) / 2
 
 
-def fit_operating_point(logits: Floats, labels: Ints, sensitivity: float) -> OperatingPoint:
-    point = fit_platt(logits, labels)
+def fit_operating_point(
+    logits: Floats, labels: Ints, sensitivity: float, old: OperatingPoint | None = None
+) -> OperatingPoint:
+    point = fit_platt(logits, labels, old)
     if logits.shape[1] > 2:
         return point
     threshold = threshold_for(point.probabilities(logits)[:, 1], labels, sensitivity)
     return point.model_copy(update={"threshold": threshold})
 
 
-def cross_fit(logits: Floats, labels: Ints, folds: Ints, sensitivity: float) -> tuple[Floats, Ints]:
+def cross_fit(
+    logits: Floats, labels: Ints, folds: Ints, sensitivity: float, old: OperatingPoint | None = None
+) -> tuple[Floats, Ints]:
     """Probabilities and decisions for each fold, from an operating point fitted on the others."""
     probabilities, decisions = np.zeros(logits.shape), np.zeros(len(logits), int)
     for fold in np.unique(folds):
         own = folds == fold
-        point = fit_operating_point(logits[~own], labels[~own], sensitivity)
+        point = fit_operating_point(logits[~own], labels[~own], sensitivity, old)
         probabilities[own] = point.probabilities(logits[own])
         decisions[own] = point.decide(probabilities[own])
     return probabilities, decisions

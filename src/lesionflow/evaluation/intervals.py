@@ -1,6 +1,6 @@
 """95% BCa intervals from resampling whole groups."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from statistics import NormalDist
 
@@ -45,10 +45,18 @@ def _bca(value: float, drawn: Floats, left_out: Floats) -> Floats:
     return np.quantile(drawn, [_NORMAL.cdf(bias + z / (1 - acceleration * z)) for z in ends])
 
 
-def _drawn(rng: np.random.Generator, resamples: int, groups: int) -> Ints:
-    """How often each resample holds each group."""
-    picks = rng.integers(groups, size=(resamples, groups)) + groups * np.arange(resamples)[:, None]
-    return np.bincount(picks.ravel(), minlength=picks.size).reshape(picks.shape)
+def _chunks(total: int, cases: int) -> list[Ints]:
+    step = max(_CELLS_AT_ONCE // cases, 1)
+    return np.split(np.arange(total), range(step, total, step))
+
+
+def resampled(member: Ints, resamples: int, rng: np.random.Generator) -> Iterator[Floats]:
+    """How often each resample holds each case, some resamples at a time. Groups count from 0."""
+    groups = member.max() + 1
+    for some in _chunks(resamples, len(member)):
+        picks = rng.integers(groups, size=(len(some), groups)) + groups * (some - some[0])[:, None]
+        counts = np.bincount(picks.ravel(), minlength=picks.size).reshape(picks.shape)
+        yield counts.astype(float)[:, member]
 
 
 def intervals(statistic: Statistic, groups: Ints, resamples: int, seed: int) -> dict[str, Estimate]:
@@ -65,19 +73,15 @@ def intervals(statistic: Statistic, groups: Ints, resamples: int, seed: int) -> 
     if count < 2 or not resamples:
         return found
 
-    def chunks(total: int) -> list[Ints]:
-        step = max(_CELLS_AT_ONCE // len(groups), 1)
-        return np.split(np.arange(total), range(step, total, step))
-
     def over(weights: Iterable[Floats]) -> dict[str, Floats]:
         parts = [statistic(chunk) for chunk in weights]
         joined = {name: np.concatenate([part[name] for part in parts]) for name in point}
         return {name: own[~np.isnan(own)] for name, own in joined.items()}
 
-    drawn = over(_drawn(rng, len(own), count).astype(float)[:, member] for own in chunks(resamples))
+    drawn = over(resampled(member, resamples, rng))
     blocks = min(count, _MOST_LEFT_OUT)
     block = rng.permutation(count)[member] % blocks
-    left_out = over((block[:, None] != own).astype(float).T for own in chunks(blocks))
+    left_out = over((block[:, None] != own).astype(float).T for own in _chunks(blocks, len(groups)))
     for name, value in values.items():
         # Noise only ever adds to ECE, so its resamples overshoot, and cannot cover a true 0.
         if value is not None and len(drawn[name]) and name.rpartition(".")[2] != "ece":

@@ -34,11 +34,17 @@ def with_isotonic(predictions: pd.DataFrame, classes: tuple[str, ...]) -> pd.Dat
     )
 
 
-def _detection(rows: pd.DataFrame) -> dict[str, float]:
+def _detection(one: Slice, rows: pd.DataFrame, normals: pd.DataFrame | None) -> dict[str, float]:
     if "detected" not in rows:
         return {}
-    overlap = {"dice": round(rows["dice"].mean(), 6)} if rows["dice"].notna().any() else {}
-    return {"undetected": float((~rows["detected"]).sum()), **overlap}
+    found = {"undetected": (~rows["detected"]).sum(), "dice": rows["dice"].mean()}
+    if normals is not None:
+        sources = normals["source"] if one.source == ALL else one.source
+        outlined = normals["detected"][
+            normals["split"].eq(one.split) & normals["source"].eq(sources)
+        ]
+        found |= {"normals": len(outlined) or None, "false_outlines": outlined.mean()}
+    return {name: round(float(value), 6) for name, value in found.items() if pd.notna(value)}
 
 
 def _score(rows: pd.DataFrame, classes: tuple[str, ...], resamples: int, seed: int) -> Slice:
@@ -93,12 +99,22 @@ def _slices(
 
 
 def score_slices(
-    predictions: pd.DataFrame, classes: tuple[str, ...], resamples: int, seed: int
+    predictions: pd.DataFrame,
+    classes: tuple[str, ...],
+    resamples: int,
+    seed: int,
+    *,
+    normals: pd.DataFrame | None = None,
+    by_source: bool = False,
 ) -> list[Slice]:
-    """Per image. The slices that are shown also get subgroups and BI-RADS, given those columns."""
+    """Per image. The slices that are shown also get subgroups and BI-RADS, given those columns.
+
+    `normals` says which normal images got an outline, and `by_source` that each fold is a source.
+    """
     slices = []
     for one, rows in _slices(predictions, classes, resamples, seed):
-        more: dict[str, object] = {"detection": _detection(rows)}
+        more: dict[str, object] = {"detection": _detection(one, rows, normals)}
+        more["left_out"] = by_source and one.split == "dev" and one.source != ALL
         if one.is_shown:
             outcomes = _outcomes(rows, classes)
             more["subgroups"] = score_subgroups(rows, outcomes, resamples, seed)

@@ -84,22 +84,28 @@ class Slice(BaseModel, frozen=True):
     confusion: list[list[int]]
     curves: list[Curve]
     detection: dict[str, float] = {}
-    """Where lesions are looked for: `undetected` images, and mean `dice` over outlined ones."""
+    """Where lesions are looked for: `undetected` images, and mean `dice` over outlined ones.
+
+    With normal images, in the task or not: their number, and the share with `false_outlines`.
+    """
     by_class: dict[str, dict[str, Annotated[Estimate, BeforeValidator(_as_estimate)]]] = {}
     """With more than two classes, each one's metrics against the rest."""
     isotonic: dict[str, Estimate] = {}
     """Brier and ECE, had the probabilities been calibrated by isotonic regression."""
     subgroups: list[Subgroup] = []
     birads: Reading | None = None
+    left_out: bool = False
+    """Whether this is a dev source that was scored by a model of the other sources."""
 
     @property
     def is_shown(self) -> bool:
-        """Cross-validation and test are shown pooled, and external sources one by one."""
-        return (self.source == ALL) != (self.split == "external")
+        """Cross-validation and test are shown pooled, and unseen sources one by one."""
+        return self.left_out or (self.source == ALL) != (self.split == "external")
 
     @property
     def title(self) -> str:
         kind = "cross-validation" if self.split == "dev" else self.split
+        kind = "left out" if self.left_out else kind
         return kind if self.source == ALL else f"{kind}: {self.source}"
 
 
@@ -125,8 +131,15 @@ class Summary(BaseModel, frozen=True):
     """The kind of bootstrap interval. The default describes summaries that do not say."""
 
     @property
+    def adapted(self) -> bool:
+        """Whether the model looked at an external source's unlabelled images."""
+        return "adapt" in self.params.get("train", {})
+
+    @property
     def kind(self) -> str:
-        return f"{self.track}, reduced" if self.reduced else self.track
+        return ", ".join(
+            [self.track, *["reduced"] * bool(self.reduced), *["adapted"] * self.adapted]
+        )
 
     def pooled(self, split: str) -> Slice | None:
         return next((one for one in self.slices if (one.split, one.source) == (split, ALL)), None)
@@ -170,6 +183,7 @@ class Summary(BaseModel, frozen=True):
         return {
             "track": self.track,
             "reduced": bool(self.reduced),
+            "adapted": self.adapted,
             "threshold": self.threshold,
             "ineligible": self.ineligible,
             "headline": {"split": top.split, "source": top.source, **flat(top)},

@@ -18,6 +18,11 @@ from lesionflow.study.cache import STATE, read_state
 from lesionflow.study.recipe import Recipe
 from lesionflow.study.storage import read_document, write_document
 
+SEGMENTER = "_segmenter"
+"""Names the segmenter's asset, as no feature block can be named."""
+LEAST_CONFIDENCE = "least_confidence"
+"""A key of the mask's state, beside the segmenter's own."""
+
 
 class Card(BaseModel, frozen=True):
     """bundle.json."""
@@ -31,6 +36,8 @@ class Card(BaseModel, frozen=True):
     """A hash of the dev images, regions, labels and folds."""
     not_portable: str = ""
     """Why the bundle lacks the model, if it does."""
+    calibrated_for: str = ""
+    """The site whose cases set the operating point, if dev did not."""
     files: dict[str, str] = {}
     """The hash of each other file."""
 
@@ -76,11 +83,13 @@ class Bundle:
 
     @cached_property
     def _scorer(self) -> Scorer:
-        return self.card.recipe.train.model.scorer(part(self.state, "model"))
+        train, trained = self.card.recipe.train, part(self.state, "model")
+        if train.adapt:
+            return train.adapt.scorer(train.model, trained, part(self.state, "adapt"))
+        return train.model.scorer(trained)
 
-    def probabilities(self, batch: Batch) -> Floats:
+    def logits(self, batch: Batch) -> Floats:
         recipe = self.card.recipe
         blocks = apply_chain(recipe.select, part(self.state, "select"), batch.blocks)
         views = {name: batch.views[name] for name in recipe.model_views()}
-        logits = self._scorer(Batch(blocks, views))
-        return self.card.operating_point.probabilities(logits)
+        return self._scorer(Batch(blocks, views))

@@ -1,51 +1,51 @@
 """Predicting from image files, through the same steps that trained the model."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
+import cv2
 import numpy as np
 
+from lesionflow.arrays import Floats, Grey, Mask, Tensor
 from lesionflow.datasets import outlines
 from lesionflow.datasets.images import decode_guarded
 from lesionflow.datasets.picture import Picture
 from lesionflow.datasets.prepare import prepare
 from lesionflow.errors import UserError
 from lesionflow.hardware import in_threads
-from lesionflow.inference.bundle import Bundle
+from lesionflow.inference.bundle import LEAST_CONFIDENCE, SEGMENTER, Bundle
+from lesionflow.inference.heatmaps import heatmap
+from lesionflow.inference.predictions import (
+    NO_LESION,
+    UNFAMILIAR,
+    ImageFile,
+    Pictures,
+    Prediction,
+    Request,
+    name_of,
+)
 from lesionflow.methods.data import Batch, Sample, Scan
+from lesionflow.methods.familiarity import is_familiar
 from lesionflow.methods.states import part
-
-ImageFile = str | os.PathLike[str] | bytes
-"""A path, or a file's content."""
+from lesionflow.methods.steps import Inputs, Segmenter, unencoded
+from lesionflow.methods.windows import Window
 
 _BATCH_ROWS, _BATCH_PIXELS = 32, 10**8
 
 
-@dataclass(frozen=True)
-class Prediction:
-    file: str
-    predicted: str
-    probabilities: dict[str, float]
-    descriptors: dict[str, str] | None = None
-    lesion_found: bool | None = None
-    """Only where the model looks for the lesion. Without one, it scores the whole image."""
+class _Read(NamedTuple):
+    image: Grey
+    area: Window
+    """Where the scan lies in the image."""
+    scan: Scan | None
+    """None if it is unlike the training data."""
 
-
-@dataclass(frozen=True)
-class Request:
-    image: ImageFile
-    masks: Sequence[ImageFile] = ()
-
-    @property
-    def name(self) -> str:
-        return _name(self.image, "image")
-
-
-def _name(file: ImageFile, otherwise: str) -> str:
-    return otherwise if isinstance(file, bytes) else os.fspath(file)
+    def placed(self, piece: Tensor | None) -> Tensor | None:
+        return None if piece is None else self.area.pasted(piece, self.image.shape)
 
 
 def _picture(file: ImageFile) -> Picture:
@@ -55,86 +55,154 @@ def _picture(file: ImageFile) -> Picture:
         raise UserError(error.strerror) from error
 
 
+def _finder(bundle: Bundle) -> Callable[[Scan], Mask | None] | None:
+    """None if the model does not look for lesions, or had no outlines to learn that from."""
+    method, state = bundle.card.recipe.mask, part(bundle.state, "mask")
+    if not isinstance(method, Segmenter):
+        return method.find if method.detects else None
+    if not state:
+        return None
+    (least,), encoder = state.pop(LEAST_CONFIDENCE, [0.0]), method.encoder()
+    embed = encoder and encoder.load(bundle.asset(SEGMENTER), "cpu")
+
+    def encode(samples: Sequence[Inputs]) -> list[Tensor]:
+        return (
+            list(embed(samples).astype(encoder.kept_as))
+            if embed and encoder
+            else unencoded(samples)
+        )
+
+    search = method.search(state, encode, simulate=False)
+    return lambda scan: search(scan).region(scan.pixels.shape, least)
+
+
+def _polygons(region: Mask, area: Window) -> list[list[list[int]]]:
+    lines, _ = cv2.findContours(region.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    return [(line[:, 0] + (area.left, area.top)).tolist() for line in lines]
+
+
 class Predictor:
     """Runs on the CPU, and needs only the bundle."""
 
     def __init__(self, bundle: Bundle) -> None:
-        self._bundle, self._recipe = bundle, bundle.card.recipe
+        self.bundle, self._recipe = bundle, bundle.card.recipe
         self.name, self.classes = bundle.card.name, bundle.card.classes
         self.threshold = bundle.card.operating_point.threshold
         self.outlined = self._recipe.mask.outlined
-        self._find = self._recipe.mask.finder(part(bundle.state, "mask"))
+        self._find, self._familiar = _finder(bundle), part(bundle.state, "familiar")
         self._extractors = {
             name: step.load(bundle.asset(name), "cpu")
             for name, step in self._recipe.extract.items()
         }
 
-    def _read(self, request: Request) -> Scan:
+    def as_seen(self, scan: Scan) -> Scan | None:
+        """With the region that this model uses. None if it is unlike the training data."""
+        if self._familiar and not is_familiar(self._familiar, scan.pixels):
+            return None
+        if self.outlined:
+            return scan
+        return replace(scan, region=self._find(scan) if self._find else None)
+
+    def _read(self, request: Request) -> _Read:
         picture = _picture(request.image)
-        prepared = prepare(picture)
-        scan = Scan(prepared.pixels, None, picture.spacing)
-        if not self.outlined:
-            return replace(scan, region=self._find(scan))
-        if not request.masks:
-            raise UserError(f"'{self.name}' needs the lesion's outline. Give it with --mask")
-        masks = {_name(mask, f"mask {n}"): mask for n, mask in enumerate(request.masks, 1)}
-        shape = picture.pixels.shape[0], picture.pixels.shape[1]
-        drawn = outlines.draw([*map(outlines.MaskFile, masks)], shape, lambda n: _picture(masks[n]))
-        if not drawn.any():
-            raise UserError(f"the mask is empty, and '{self.name}' needs a lesion's outline")
-        return replace(scan, region=prepared.cut(drawn))
+        prepared, image, region = prepare(picture), picture.grey(), None
+        if self.outlined:
+            if not request.masks:
+                raise UserError(f"'{self.name}' needs the lesion's outline. Give it with --mask")
+            masks = {name_of(mask, f"mask {n}"): mask for n, mask in enumerate(request.masks, 1)}
+            files, shape = [*map(outlines.MaskFile, masks)], Window.of(image).shape
+            drawn = outlines.draw(files, shape, lambda name: _picture(masks[name]))
+            if not drawn.any():
+                raise UserError(f"the mask is empty, and '{self.name}' needs a lesion's outline")
+            region = prepared.cut(drawn)
+        top, left = prepared.top, prepared.left
+        area = Window.of(prepared.pixels).grown(-top, top, -left, left)
+        return _Read(image, area, self.as_seen(Scan(prepared.pixels, region, picture.spacing)))
 
-    def _scan(self, request: Request) -> Scan | UserError:
+    def _tried(self, request: Request) -> tuple[Request, _Read | UserError]:
         try:
-            return self._read(request)
+            return request, self._read(request)
         except UserError as error:
-            return UserError(f"{request.name}: {error}.")
+            return request, UserError(f"{request.name}: {error}.")
 
-    def _classify(self, scans: Sequence[Scan]) -> Iterator[Prediction]:
+    def _sample(self, scan: Scan) -> Sample:
+        steps = self._recipe.transform.items()
+        views = {name: step.view(scan, simulate=False) for name, step in steps}
+        return Sample(partial(replace, scan), views)
+
+    def _batch(self, samples: Sequence[Sample]) -> Batch:
         recipe = self._recipe
-        views = [
-            {name: step.view(scan, simulate=False) for name, step in recipe.transform.items()}
-            for scan in scans
-        ]
-        samples = [
-            Sample(partial(replace, scan), own) for scan, own in zip(scans, views, strict=True)
-        ]
         blocks = {
-            name: self._extractors[name]([step.inputs(sample) for sample in samples]).astype(
-                np.float32
-            )
+            name: self._extractors[name]([step.inputs(own) for own in samples]).astype(step.kept_as)
             for name, step in recipe.extract.items()
         }
-        stacked = {name: np.stack([own[name] for own in views]) for name in recipe.transform}
-        probabilities = self._bundle.probabilities(Batch(blocks, stacked))
-        decisions = self._bundle.card.operating_point.decide(probabilities)
-        for scan, decision, row in zip(scans, decisions, probabilities.tolist(), strict=True):
-            describing = recipe.extract.values() if scan.region is not None else ()
-            words = {key: word for step in describing for key, word in step.describe(scan).items()}
-            found = scan.region is not None if recipe.mask.detects else None
-            shares = dict(zip(self.classes, row, strict=True))
-            yield Prediction("", self.classes[decision], shares, words or None, found)
+        views = {name: np.stack([own.views[name] for own in samples]) for name in recipe.transform}
+        return Batch(blocks, views)
 
-    def predict_many(self, requests: Iterable[Request]) -> Iterator[Prediction | UserError]:
+    def logits(self, scans: Sequence[Scan]) -> Floats:
+        """Before calibration, of scans that have been through `as_seen`."""
+        return self.bundle.logits(self._batch([*map(self._sample, scans)]))
+
+    def _answer(self, read: _Read, scan: Scan, logits: Floats) -> Prediction:
+        point = self.bundle.card.operating_point
+        probabilities = point.probabilities(logits[None])
+        predicted, region = self.classes[point.decide(probabilities)[0]], scan.region
+        # Finding nothing must not pass for an all-clear, nor hide an alarm.
+        if self._find and region is None and predicted not in ("normal", self.classes[-1]):
+            predicted = NO_LESION
+        describing = self._recipe.extract.values() if region is not None else ()
+        words = {key: word for step in describing for key, word in step.describe(scan).items()}
+        return Prediction(
+            file="",
+            predicted=predicted,
+            probabilities=dict(zip(self.classes, probabilities[0].tolist(), strict=True)),
+            descriptors=words or None,
+            lesion_found=region is not None if self._find else None,
+            outline=_polygons(region, read.area) if self._find and region is not None else None,
+        )
+
+    def _pictures(self, read: _Read, sample: Sample, row: Batch) -> Pictures:
+        heat = heatmap(self.bundle, sample.scan(), row.blocks)
+        return Pictures(read.image, read.placed(sample.scan().region), read.placed(heat))
+
+    def _answers(self, reads: Sequence[_Read], *, pictures: bool) -> Iterator[Prediction]:
+        samples = [self._sample(read.scan) for read in reads if read.scan]
+        batch = self._batch(samples) if samples else Batch({}, {})
+        rows = enumerate(self.bundle.logits(batch) if samples else ())
+        for read in reads:
+            if not read.scan:
+                yield Prediction("", UNFAMILIAR, dict.fromkeys(self.classes, 1 / len(self.classes)))
+                continue
+            row, logits = next(rows)
+            drawn = pictures and self._pictures(read, samples[row], batch.take(np.array([row])))
+            yield replace(self._answer(read, read.scan, logits), pictures=drawn or None)
+
+    def predict_many(
+        self, requests: Iterable[Request], *, pictures: bool = False
+    ) -> Iterator[Prediction | UserError]:
         """In order. An image that cannot be used gives its error, and does not stop the rest."""
-        waiting: list[tuple[Request, Scan | UserError]] = []
+        waiting: list[tuple[Request, _Read | UserError]] = []
+
+        def reads() -> list[_Read]:
+            return [read for _, read in waiting if isinstance(read, _Read)]
 
         def flush() -> Iterator[Prediction | UserError]:
-            scans = [scan for _, scan in waiting if isinstance(scan, Scan)]
-            answers = self._classify(scans)
-            for request, scan in waiting:
-                yield replace(next(answers), file=request.name) if isinstance(scan, Scan) else scan
+            answers = self._answers(reads(), pictures=pictures)
+            for request, read in waiting:
+                yield replace(next(answers), file=request.name) if isinstance(read, _Read) else read
             waiting.clear()
 
-        for read in in_threads(lambda request: (request, self._scan(request)), requests):
-            waiting.append(read)
-            pixels = sum(scan.pixels.size for _, scan in waiting if isinstance(scan, Scan))
-            if len(waiting) == _BATCH_ROWS or pixels > _BATCH_PIXELS:
+        for tried in in_threads(self._tried, requests):
+            waiting.append(tried)
+            if len(waiting) == _BATCH_ROWS or sum(r.image.size for r in reads()) > _BATCH_PIXELS:
                 yield from flush()
         yield from flush()
 
-    def predict(self, image: ImageFile, mask: ImageFile | None = None) -> Prediction:
-        (answer,) = self.predict_many([Request(image, [] if mask is None else [mask])])
+    def predict(
+        self, image: ImageFile, mask: ImageFile | None = None, *, pictures: bool = False
+    ) -> Prediction:
+        request = Request(image, [] if mask is None else [mask])
+        (answer,) = self.predict_many([request], pictures=pictures)
         if isinstance(answer, UserError):
             raise answer
         return answer

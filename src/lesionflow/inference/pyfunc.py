@@ -7,7 +7,8 @@ from mlflow.models import set_model
 from mlflow.pyfunc.model import PythonModel
 
 from lesionflow.errors import UserError
-from lesionflow.inference.predictor import Request, load_model
+from lesionflow.inference.predictions import Request
+from lesionflow.inference.predictor import load_model
 
 
 class LesionModel(PythonModel):

@@ -7,7 +7,7 @@ from pathlib import Path
 from lesionflow.datasets.files import Files
 from lesionflow.datasets.naming import pair_masks
 from lesionflow.errors import UserError, counted
-from lesionflow.inference.predictor import Request
+from lesionflow.inference.predictions import Request
 
 
 def _images_in(folder: Path) -> list[str]:

@@ -76,12 +76,14 @@ class Training:
     synthetic: Mask | None = None
     weights: Floats | None = None
     journal: Journal = field(default_factory=Journal)
+    sources: Ints | None = None
 
     def with_blocks(self, blocks: Blocks) -> "Training":
         return replace(self, batch=Batch(blocks, self.batch.views))
 
     def take(self, rows: Ints) -> "Training":
-        known = {name: getattr(self, name) for name in ("labels", "groups", "synthetic", "weights")}
+        by_row = ("labels", "groups", "synthetic", "weights", "sources")
+        known = {name: getattr(self, name) for name in by_row}
         taken = {name: own[rows] for name, own in known.items() if own is not None}
         return replace(self, batch=self.batch.take(rows), **taken)
 

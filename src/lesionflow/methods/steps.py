@@ -20,6 +20,7 @@ from pydantic import BeforeValidator, Field, SerializeAsAny
 from lesionflow.arrays import Floats, Ints, Mask, State, Tensor
 from lesionflow.errors import suggest
 from lesionflow.methods.data import Batch, Blocks, Pool, Sample, Scan, Synthetic, Training
+from lesionflow.methods.windows import Candidate, Lesson, Window, region_share
 from lesionflow.schema import Section, listed
 
 Inputs = tuple[Tensor, ...]
@@ -85,37 +86,45 @@ class MaskMethod(Step):
         """The region of an image that comes without one; None stands for the whole image."""
         return None
 
-    def finder(self, state: State) -> Callable[[Scan], Mask | None]:
-        return self.find
+
+Encode = Callable[[Sequence[Inputs]], Sequence[Tensor]]
+
+
+def unencoded(samples: Sequence[Inputs]) -> list[Tensor]:
+    return [view for (view,) in samples]
 
 
 class Segmenter(MaskMethod):
     """A mask method that learns from the study's outlines, at a size of its own."""
 
     detects = True
+    pools_folds: ClassVar[bool] = False
+    """Whether the final segmenter is the folds' together, each state nested under a name."""
+
+    def encoder(self) -> "Extractor | None":
+        """The frozen network that its views go through, if any. Its results are cached."""
+        return None
 
     @abstractmethod
-    def view(self, scan: Scan, *, simulate: bool = True) -> Tensor:
-        """What it sees of an image: all of it, stretched to channels by height by width."""
+    def lessons(self, scan: Scan) -> list[Lesson]:
+        """What it learns from an image, whose region is its outline or None if it is normal.
+
+        Every image gives as many, and the first is of the image as it is.
+        """
 
     @abstractmethod
     def fit(self, training: Training, outlines: Floats) -> State:
-        """From the view named `image`. `outlines` has the lesion's share of each of its pixels."""
+        """From the lessons' encoded views, named `image`, which may stay on disk until indexed."""
 
     @abstractmethod
-    def mapper(self, state: State) -> Callable[[Tensor], Floats]:
-        """A function from views to maps of their size, positive inside a lesion."""
+    def search(
+        self, state: State, encode: Encode, *, simulate: bool
+    ) -> Callable[[Scan], Candidate]:
+        """A function from an image to its most likely lesion."""
 
-    @staticmethod
-    def region(scan: Scan, found: Floats) -> Mask | None:
-        import cv2
-
-        region: Mask = cv2.resize(found.astype(np.float32), scan.pixels.shape[::-1]) > 0
-        return region if region.any() else None
-
-    def finder(self, state: State) -> Callable[[Scan], Mask | None]:
-        mapper = self.mapper(state)
-        return lambda scan: self.region(scan, mapper(self.view(scan, simulate=False)[None])[0])
+    def least_confidence(self, normals: Floats) -> float:
+        """What a candidate must exceed, given the confidence on normal images that it never saw."""
+        return 0.0
 
 
 class Augmentation(Step):
@@ -150,6 +159,13 @@ class Transform(Step):
     then: Filters = Field(
         (), description="Filters to apply to the view, in order", exclude_if=lambda own: not own
     )
+    outline: bool = Field(
+        False, description="Add the region as a last channel", exclude_if=lambda own: not own
+    )
+
+    @abstractmethod
+    def window(self, scan: Scan) -> Window:
+        """The part of the image that the view spans."""
 
     @abstractmethod
     def apply(self, scan: Scan) -> Tensor:
@@ -163,12 +179,18 @@ class Transform(Step):
         for step in self.then:
             if simulate or not step.simulated:
                 view = step.apply(view.astype(np.float32))
+        if self.outline:
+            share = region_share(scan.region_or_all(), self.window(scan), view.shape[-1])
+            view = np.concatenate([view, share[None]])
         # Half precision is finer than a grey level, and halves what a study stores.
         return view.astype(np.float16) if self.then else view
 
 
 class Extractor(Step):
     package = "features"
+    kept_as: ClassVar[type[np.floating[Any]]] = np.float32
+    gives_patches: ClassVar[bool] = False
+    """Whether a row is patches down by across by channels, with the region's share last."""
 
     @abstractmethod
     def inputs(self, sample: Sample) -> Inputs: ...
@@ -204,7 +226,9 @@ class Learned(NamedTuple):
 class Selector(Step):
     package = "selection"
     streams: ClassVar[bool] = False
-    """Whether it reads blocks only by `shape` and `[:, a:b]`, so that they can stay on disk."""
+    """Whether it reads blocks only by `shape` and indexing, so that they can stay on disk."""
+    takes_patches: ClassVar[bool] = False
+    """Whether it reduces blocks of patches to rows of features."""
     plotted: ClassVar[bool] = False
     """Whether its first two columns are worth a scatter plot."""
 
@@ -220,6 +244,10 @@ class Selector(Step):
 
     def columns_used(self, state: State) -> Columns | None:
         return None
+
+    def patch_maps(self, state: State, blocks: Blocks) -> Blocks:
+        """For each block of patches, how much each looks like a lesion of the positive class."""
+        return {}
 
     def importance(self, state: State, after: Blocks) -> Blocks:
         """Of each input column, given that of each output column. Empty where it is unknown."""
@@ -288,6 +316,24 @@ class SplittingModel(Model):
 
     def scores(self, state: State, batch: Batch) -> Floats:
         return self.scorer(state)(batch)
+
+
+class Adaptation(Step):
+    """Fits a trained model to the unlabelled images of another site."""
+
+    package = "adaptation"
+    site: str | None = Field(None, description="The external source, if there are several")
+
+    @abstractmethod
+    def unsuited(self, model: Model, *, features: bool) -> str:
+        """Why it cannot adapt this model, in a recipe with or without features, if it cannot."""
+
+    @abstractmethod
+    def fit(self, model: Model, trained: State, home: Batch, site: Batch) -> State: ...
+
+    @abstractmethod
+    def scorer(self, model: Model, trained: State, state: State) -> Scorer:
+        """For the site's images."""
 
 
 class NotPortable(Exception):

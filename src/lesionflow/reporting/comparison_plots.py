@@ -1,38 +1,22 @@
 """A comparison's figures, as SVG."""
 
-import io
-import warnings
 from typing import Any
 
-import matplotlib
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
 from lesionflow.evaluation.comparison.result import Comparison, SliceComparison, p_text
+from lesionflow.reporting.drawing import saved, style
 
-# Names stay text, even with a dollar sign, and the same figure gives the same bytes.
-_style = matplotlib.rc_context(
-    {"text.parse_math": False, "svg.fonttype": "none", "svg.hashsalt": "", "font.size": 9}
-)
 _INCHES_A_ROW = 0.28
-
-
-def _svg(figure: Figure) -> bytes:
-    stream = io.BytesIO()
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")  # the viewer's fonts draw the text
-        figure.savefig(
-            stream, format="svg", bbox_inches="tight", metadata={"Date": None, "Creator": None}
-        )
-    return stream.getvalue()
 
 
 def _labelled(one: SliceComparison, name: str) -> str:
     return f"{name} ({one.scores[name].track})"
 
 
-@_style
+@style()
 def forest_plot(comparison: Comparison) -> bytes:
     """Each pair's difference in AUC, by the test that decides it."""
     rows = sum(len(one.pairs) + 1 for one in comparison.slices)
@@ -57,10 +41,10 @@ def forest_plot(comparison: Comparison) -> bytes:
     axes.set(ylim=(rows - 0.4, -0.6), yticks=[])
     axes.set_xlabel("Difference in AUC, with its 95% interval\nFilled: p below 0.05 after Holm")
     axes.spines[["left", "top", "right"]].set_visible(False)
-    return _svg(figure)
+    return saved(figure, tight=True)
 
 
-@_style
+@style()
 def critical_difference_plot(one: SliceComparison) -> bytes | None:
     """Mean ranks over folds. None where there is no ranking."""
     if one.ranking is None or (critical := one.ranking.critical_difference) is None:
@@ -88,4 +72,4 @@ def critical_difference_plot(one: SliceComparison) -> bytes | None:
         f"A bar joins entries within Nemenyi's critical difference, {critical:.2f}."
     )
     axes.text(0.5, -0.1, caption, transform=axes.transAxes, ha="center", va="top")
-    return _svg(figure)
+    return saved(figure, tight=True)

@@ -1,7 +1,9 @@
 """Saving figures, so that the same figure gives the same bytes and a name is never markup."""
 
 import io
-from contextlib import AbstractContextManager
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Literal
 
 import matplotlib
@@ -11,29 +13,37 @@ from matplotlib.figure import Figure
 from lesionflow.evaluation.intervals import Estimate
 
 
-def style() -> AbstractContextManager[None]:
+@contextmanager
+def style() -> Iterator[None]:
     """To be in force while a figure is made and saved."""
-    return matplotlib.rc_context(
-        {
-            "axes.spines.right": False,
-            "axes.spines.top": False,
-            "axes.titlesize": 10,
-            "axes.titley": 1.0,  # spares a search for the place, which is half the time of a figure
-            "font.sans-serif": ["DejaVu Sans", "Verdana", "Arial"],
-            "font.size": 9,
-            "legend.fontsize": 8,
-            "legend.frameon": False,
-            "svg.fonttype": "none",
-            "svg.hashsalt": "lesionflow",
-            "text.parse_math": False,
-        }
-    )
+    with (
+        warnings.catch_warnings(),
+        matplotlib.rc_context(
+            {
+                "axes.spines.right": False,
+                "axes.spines.top": False,
+                "axes.titlesize": 10,
+                "axes.titley": 1.0,  # or a search for the place takes half the time
+                "font.sans-serif": ["DejaVu Sans", "Verdana", "Arial"],
+                "font.size": 9,
+                "legend.fontsize": 8,
+                "legend.frameon": False,
+                "svg.fonttype": "none",
+                "svg.hashsalt": "lesionflow",
+                "text.parse_math": False,
+            }
+        ),
+    ):
+        warnings.filterwarnings("ignore", "Glyph")  # the viewer's fonts draw the text
+        yield
 
 
-def saved(figure: Figure, kind: Literal["svg", "png"] = "svg") -> bytes:
+def saved(figure: Figure, kind: Literal["svg", "png"] = "svg", *, tight: bool = False) -> bytes:
     stream = io.BytesIO()
     metadata = {"Date": None, "Creator": None} if kind == "svg" else {"Software": None}
-    figure.savefig(stream, format=kind, dpi=110, metadata=metadata)
+    figure.savefig(
+        stream, format=kind, dpi=110, metadata=metadata, bbox_inches="tight" if tight else None
+    )
     return stream.getvalue()
 
 

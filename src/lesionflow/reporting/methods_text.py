@@ -51,6 +51,7 @@ def _steps(recipe: Recipe) -> Iterator[str]:
         *(("Selection within each fold", step) for step in recipe.select),
         ("Rebalancing of training rows", recipe.train.resample),
         ("Classifier", recipe.train.model),
+        ("Adaptation to the external source's unlabelled images", recipe.train.adapt),
     ]
     said = set()
     for setting, about in (own for role, step in roles if step for own in _step(role, step)):
@@ -80,6 +81,7 @@ def study_methods(findings: Findings, settings: Merge) -> str:
     ]
     column = settings.splits.fold_column
     folds = f"the folds named in “{column}”" if column else f"{settings.splits.folds} grouped folds"
+    folds = "one fold for each source" if settings.splits.by_source else folds
     sentences = [
         f"Models were developed on {listing(training)}"
         + (f", and tested without refitting on {listing(external)}." if external else "."),

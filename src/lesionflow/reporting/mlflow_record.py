@@ -1,16 +1,11 @@
-"""Logging a recipe's result to MLflow, once. No file name or patient id is sent."""
+"""Logging a result or a calibration to MLflow, once. No file name or patient id is sent."""
 
 import importlib.util
 import logging
-import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
-
-os.environ.setdefault("MLFLOW_DISABLE_AGENT_HINT", "1")
-os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
-os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
 
 import mlflow
 import pandas as pd
@@ -19,6 +14,7 @@ from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, Schema
 
 from lesionflow import __version__
+from lesionflow.digests import digest
 from lesionflow.evaluation.summary import ALL, Summary
 from lesionflow.inference.bundle import read_card
 from lesionflow.reporting import mlflow_store
@@ -60,13 +56,13 @@ def _experiment(client: mlflow.MlflowClient, layout: Layout) -> str:
     )
 
 
-def _log_model(summary: Summary, bundle: Path) -> None:
-    code = importlib.util.find_spec("lesionflow.inference.pyfunc")
+def _log_model(bundle: Path) -> None:
+    code, card = importlib.util.find_spec("lesionflow.inference.pyfunc"), read_card(bundle)
     assert code
-    outputs = [ColSpec("double", f"p_{name}") for name in summary.classes]
-    mask = ColSpec("binary", "mask", required=summary.track == "outlined")
+    outputs = [ColSpec("double", f"p_{name}") for name in card.classes]
+    mask = ColSpec("binary", "mask", required=card.recipe.mask.outlined)
     model = mlflow.pyfunc.log_model(
-        name=summary.recipe,
+        name=card.name,
         python_model=code.origin,
         artifacts={"bundle": bundle.as_uri()},
         signature=ModelSignature(
@@ -77,15 +73,23 @@ def _log_model(summary: Summary, bundle: Path) -> None:
     )
     client, run = mlflow.MlflowClient(), mlflow.active_run()
     assert run
-    if not client.search_registered_models(f"name = '{summary.recipe}'"):
-        client.create_registered_model(summary.recipe)
+    if not client.search_registered_models(f"name = '{card.name}'"):
+        client.create_registered_model(card.name)
+    tags = {"calibrated_for": card.calibrated_for} if card.calibrated_for else None
     client.create_model_version(
-        summary.recipe, model.model_uri, run.info.run_id, model_id=model.model_id
+        card.name, model.model_uri, run.info.run_id, tags, model_id=model.model_id
     )
 
 
-def log_result(layout: Layout, summary: Summary, key: str, context: dict[str, Any]) -> str:
-    """Return the run that holds this result, making it if there is none.
+def _log_once(
+    layout: Layout,
+    key: str,
+    name: str,
+    bundle: Path,
+    tags: dict[str, str],
+    fill: Callable[[mlflow.MlflowClient, str], object],
+) -> str:
+    """Return the run that has this key, making it and registering its model if there is none.
 
     A run counts only once it is finished, so one that a crash cut short is replaced.
     """
@@ -101,27 +105,51 @@ def log_result(layout: Layout, summary: Summary, key: str, context: dict[str, An
             client.delete_model_version(version.name, version.version)
         client.delete_run(old.info.run_id)
 
-    tags = {_KEY: key, "recipe": summary.recipe, "track": summary.track}
-    tags["reduced"] = "; ".join(summary.reduced) or "no"
-    tags |= dict(_flat({"data": summary.data, "code": context["code"]}))
-    run = client.create_run(
-        experiment, tags=tags, run_name=f"{summary.recipe}-{key[:6]}"
-    ).info.run_id
-    params = [Param(k, str(v)) for k, v in _flat(summary.params | {"merge": context["merge"]})]
-    client.log_batch(run, _metrics(summary), params)
-    paths = layout.recipe(summary.recipe)
-    for name in ("roc.png", "confusion.png", "metrics.json"):
-        client.log_artifact(run, str(paths.results / name))
-    predictions = pd.read_csv(paths.results / "predictions.csv", dtype=str, keep_default_na=False)
-    client.log_text(run, predictions.drop(columns="file").to_csv(index=False), "predictions.csv")
-    for folder in (paths.results / name for name in ("figures", "tables")):
-        if folder.is_dir():
-            client.log_artifacts(run, str(folder), folder.name)
-    if read_card(paths.bundle).not_portable:
+    card = read_card(bundle)
+    tags = tags | {_KEY: key, "recipe": card.name, "track": card.recipe.track}
+    tags["adapted"] = "yes" if card.recipe.train.adapt else "no"
+    run = str(client.create_run(experiment, tags=tags, run_name=name).info.run_id)
+    fill(client, run)
+    if card.not_portable:
         client.set_terminated(run)
-        return str(run)
+        return run
     mlflow.set_experiment(experiment_id=experiment)
     # MLflow advises an input example, which would have to be a scan, and resets warning filters.
     with mlflow.start_run(run), warnings.catch_warnings(record=True):
-        _log_model(summary, paths.bundle)
-    return str(run)
+        _log_model(bundle)
+    return run
+
+
+def log_result(layout: Layout, summary: Summary, key: str, context: dict[str, Any]) -> str:
+    """Returns the id of the run that holds it."""
+    paths = layout.recipe(summary.recipe)
+
+    def fill(client: mlflow.MlflowClient, run: str) -> None:
+        params = [Param(k, str(v)) for k, v in _flat(summary.params | {"merge": context["merge"]})]
+        client.log_batch(run, _metrics(summary), params)
+        for name in ("roc.png", "confusion.png", "metrics.json"):
+            client.log_artifact(run, str(paths.results / name))
+        rows = pd.read_csv(paths.results / "predictions.csv", dtype=str, keep_default_na=False)
+        client.log_text(run, rows.drop(columns="file").to_csv(index=False), "predictions.csv")
+        for folder in (paths.results / name for name in ("figures", "tables")):
+            if folder.is_dir():
+                client.log_artifacts(run, str(folder), folder.name)
+
+    tags = dict(_flat({"data": summary.data, "code": context["code"]}))
+    tags["reduced"] = "; ".join(summary.reduced) or "no"
+    return _log_once(layout, key, f"{summary.recipe}-{key[:6]}", paths.bundle, tags, fill)
+
+
+def log_calibration(layout: Layout, bundle: Path, figures: dict[str, Any]) -> str:
+    """Returns the model's version."""
+
+    def fill(client: mlflow.MlflowClient, run: str) -> None:
+        for name, value in _flat(figures):
+            if value is not None:
+                client.log_metric(run, name, value)
+
+    card = read_card(bundle)
+    tags = {"calibrated_for": card.calibrated_for, "data.training": card.training_data}
+    run = _log_once(layout, digest(bundle.name), f"{card.name}-{bundle.name}", bundle, tags, fill)
+    versions = mlflow.MlflowClient().search_model_versions(f"run_id = '{run}'")
+    return str(versions[0].version) if versions else "deleted"

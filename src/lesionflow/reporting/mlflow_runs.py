@@ -1,15 +1,11 @@
 """Reading a past run's predictions back from MLflow."""
 
 import logging
-import os
 import re
 import sqlite3
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
-
-os.environ.setdefault("MLFLOW_DISABLE_AGENT_HINT", "1")
-os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
 
 import pandas as pd
 from mlflow import MlflowClient
@@ -70,4 +66,5 @@ class PastRuns:
                     "Restore them, or choose a run that `lesionflow run` logged."
                 ) from error
         reduced = "" if tags.get("reduced", "no") == "no" else ", reduced"
-        return Entry(str(info.run_name), tags.get("track", UNKNOWN_TRACK) + reduced, rows)
+        adapted = ", adapted" if tags.get("adapted") == "yes" else ""
+        return Entry(str(info.run_name), tags.get("track", UNKNOWN_TRACK) + reduced + adapted, rows)

@@ -14,7 +14,7 @@ from lesionflow.progress import ERROR_FILE_VARIABLE
 from lesionflow.study.creation import create_study
 from lesionflow.study.layout import Layout
 from lesionflow.study.locking import locked
-from lesionflow.study.params_file import load_params
+from lesionflow.study.params_file import DEFAULT_RECIPE, load_params
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -67,6 +67,19 @@ class Study:
         outcome: dict[str, Any] = self._command("run", *recipes, *sets)
         return outcome
 
+    def calibrate(
+        self, path: PathLike, recipe: str | None = None, **options: PathLike | Mapping[str, str]
+    ) -> dict[str, Any]:
+        """Options are as for `add`. Returns the new `bundle`, its `version`, and the `gains`."""
+        flags = [f"--recipe={recipe}"] if recipe else []
+        for key, value in options.items():
+            if isinstance(value, Mapping):
+                flags += [f"--{key.removesuffix('s')}={a}={b}" for a, b in value.items()]
+            else:
+                flags.append(f"--{key}={os.fspath(value)}")
+        done: dict[str, Any] = self._command("calibrate", str(Path(path).absolute()), *flags)
+        return done
+
     def status(self) -> dict[str, list[str]]:
         """Each stale stage, with the reasons."""
         stale: dict[str, list[str]] = self._command("status")["stale"]
@@ -101,7 +114,10 @@ class Study:
         return self._table(self.layout.recipe(recipe).results / "predictions.csv")
 
     def model(self, recipe: str | None = None, *, outlined: bool | None = None) -> "Predictor":
-        """A recipe's last trained model. By default the first recipe's, of the wanted track."""
+        """A recipe's last trained model. By default the first recipe's, of the wanted track.
+
+        Among automatic ones, `fusion-auto` comes first.
+        """
         from lesionflow.inference.bundle import read_card
         from lesionflow.inference.predictor import load_model
 
@@ -112,6 +128,7 @@ class Study:
         if recipe is not None and recipe not in trained:
             raise UserError(f"No model has been trained as '{recipe}'. {suggest(recipe, trained)}")
         # The sort is stable, so the first of the best suited is chosen.
+        trained.sort(key=lambda name: outlined is False and name != DEFAULT_RECIPE)
         trained.sort(key=lambda name: recipes[name].mask.outlined != outlined)
         bundles = [self.layout.recipe(name).bundle for name in ([recipe] if recipe else trained)]
         usable = (own for own in bundles if not read_card(own).not_portable)

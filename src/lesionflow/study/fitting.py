@@ -59,7 +59,7 @@ def resumable(
             [(users_code if file.suffix == ".py" else file_digest)(file) for file in files],
             [[(name, digest(array)) for name, array in named] for named in arrays],
             *(training.labels, training.classes, training.groups, training.synthetic),
-            *(hardware.device(), *inputs),
+            *(training.sources, hardware.device(), *inputs),
         )
 
     def load(name: str) -> bytes | None:

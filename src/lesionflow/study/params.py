@@ -7,6 +7,7 @@ from pydantic import Field, field_validator, model_validator
 
 from lesionflow.cohort.settings import Merge
 from lesionflow.datasets.source import Source
+from lesionflow.errors import suggest
 from lesionflow.schema import Name, Section
 from lesionflow.study.recipe import Recipe
 
@@ -49,12 +50,25 @@ class Params(Section):
         return self
 
     @model_validator(mode="after")
+    def _adapted_sites_are_external(self) -> Self:
+        external = [name for name, source in self.sources.items() if source.external]
+        for name, recipe in self.recipes.items():
+            if (adapt := recipe.train.adapt) and adapt.site not in external:
+                if adapt.site is None and len(external) == 1:
+                    continue
+                remedy = suggest(adapt.site or "", external) if external else "Add one first."
+                raise ValueError(
+                    f"recipes.{name}.train.adapt.site must name an external source. {remedy}"
+                )
+        return self
+
+    @model_validator(mode="after")
     def _outlines_do_not_tell_the_label(self) -> Self:
         for name, recipe in self.recipes.items():
             if recipe.mask.outlined and "normal" in self.merge.task:
                 raise ValueError(
                     f"recipes.{name}.mask: the task includes normal images, and their lack of an "
-                    "outline would give the label away. Set mask=classical, or another "
+                    "outline would give the label away. Set mask=zoom-net, or another "
                     "method than `given`."
                 )
         return self

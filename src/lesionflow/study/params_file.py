@@ -20,7 +20,8 @@ from lesionflow.study.presets import presets
 from lesionflow.study.recipe import BUILT_IN, RECIPE_STAGES, Recipe, built_in_recipes
 from lesionflow.study.storage import replace_file
 
-_STEP_KEYS = ("mask", "model", "resample")
+DEFAULT_RECIPE = "fusion-auto"
+_STEP_KEYS = ("mask", "model", "resample", "adapt")
 _STEP_SECTIONS = ("augment", "transform", "extract", "select", "then")
 
 
@@ -129,7 +130,7 @@ class ParamsFile:
         self._edited = True
 
     def without_outlines(self, recipes: Sequence[str]) -> list[str]:
-        """Give these the classical detector if the task forbids outlines. Returns those changed."""
+        """Give these the trained segmenter if the task forbids outlines. Returns those changed."""
         try:
             task = Merge.model_validate(_parse(self._dumped(), "params.yaml").get("merge")).task
         except ValidationError:
@@ -137,7 +138,7 @@ class ParamsFile:
         written = {name: self._tree["recipes"].get(name) for name in recipes if "normal" in task}
         changed = [name for name, own in written.items() if own["mask"] == {"method": "given"}]
         for name in changed:
-            written[name]["mask"] = {"method": "classical"}
+            written[name]["mask"] = built_in_recipe(DEFAULT_RECIPE).mask.model_dump(mode="json")
         return changed
 
     def set(self, assignment: str, recipes: Sequence[str]) -> None:

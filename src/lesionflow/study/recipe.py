@@ -5,7 +5,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, SerializeAsAny, field_validator, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    SerializeAsAny,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from lesionflow.errors import suggest
 from lesionflow.methods import steps
@@ -20,6 +27,7 @@ Transform = Annotated[SerializeAsAny[steps.Transform], BeforeValidator(steps.Tra
 Extract = Annotated[SerializeAsAny[steps.Extractor], BeforeValidator(steps.Extractor.named)]
 Select = Annotated[SerializeAsAny[steps.Selector], BeforeValidator(steps.Selector.named)]
 Resample = Annotated[SerializeAsAny[steps.Resampler], BeforeValidator(steps.Resampler.named)]
+Adapt = Annotated[SerializeAsAny[steps.Adaptation], BeforeValidator(steps.Adaptation.named)]
 Model = Annotated[SerializeAsAny[steps.Model], BeforeValidator(steps.Model.named)]
 
 
@@ -28,8 +36,13 @@ class Train(Section):
     resample: Resample | None = Field(None, description="Rebalances each fold's training rows")
     sensitivity: float = Field(0.9, gt=0, le=1, description="The threshold reaches this on dev")
     seed: int = Field(0, ge=0, lt=2**32, description="For resampling and fitting")
+    adapt: Adapt | None = Field(
+        None,
+        description="Fits the final model to an external source's unlabelled images",
+        exclude_if=lambda own: not own,
+    )
 
-    @field_validator("resample", mode="before")
+    @field_validator("resample", "adapt", mode="before")
     @classmethod
     def _allow_none(cls, given: Any) -> Any:
         return None if given == "none" else given
@@ -52,9 +65,23 @@ class Recipe(Section):
     augment: Annotated[tuple[Augment, ...], BeforeValidator(listed)] = ()
     transform: dict[Name, Transform] = Field({})
     extract: dict[Name, Extract] = Field({})
-    select: Annotated[tuple[Select, ...], BeforeValidator(listed)] = ()
+    select: Annotated[tuple[Select, ...], BeforeValidator(listed)] = Field(
+        (), validate_default=True
+    )
     train: Train
     validation: Validate = Field(Validate(), alias="validate")
+
+    @field_validator("select")
+    @classmethod
+    def _patches_are_pooled_first(
+        cls, chain: tuple[steps.Selector, ...], known: ValidationInfo
+    ) -> tuple[steps.Selector, ...]:
+        patches = any(step.gives_patches for step in known.data.get("extract", {}).values())
+        if not patches or (chain and chain[0].takes_patches):
+            return chain
+        if any(step.takes_patches for step in chain):
+            raise ValueError("pool-patches must come first, since the others cannot take patches.")
+        return steps.Selector.named("pool-patches"), *chain
 
     @model_validator(mode="after")
     def _steps_fit_together(self) -> Self:
@@ -63,6 +90,12 @@ class Recipe(Section):
                 if view not in self.transform:
                     hint = suggest(view, self.transform)
                     raise ValueError(f"{step.method} names the unknown view '{view}'. {hint}")
+        for step in (step for step in self.extract.values() if step.gives_patches):
+            if not self.transform[view := step.views_used()[0]].outline:
+                raise ValueError(f"{step.method} needs `outline: true` in transform.{view}.")
+        adapt, model = self.train.adapt, self.train.model
+        if adapt and (reason := adapt.unsuited(model, features=bool(self.extract))):
+            raise ValueError(f"{adapt.method} cannot adapt {model.method}: {reason}.")
         if not self.extract and not self.model_views():
             raise ValueError(f"{self.train.model.method} needs features, but `extract` is empty.")
         if self.select and not self.extract:
@@ -100,7 +133,7 @@ class Recipe(Section):
             yield from self.select
         if stage == "train":
             yield from self.select
-            yield from filter(None, (self.train.model, self.train.resample))
+            yield from filter(None, (self.train.model, self.train.resample, self.train.adapt))
 
     def modules(self) -> set[str]:
         return {type(step).__module__ for stage in RECIPE_STAGES for step in self.steps_of(stage)}
@@ -108,7 +141,7 @@ class Recipe(Section):
     def for_prediction(self) -> "Recipe":
         """Without what has no say in the model: validation, and where the user keeps files."""
         sections = self.model_dump_json(exclude={"validation"})
-        for step in (*self.extract.values(), self.train.model):
+        for step in (self.mask, *self.extract.values(), self.train.model):
             for file in step.files():
                 whole, name = (
                     json.dumps(own, ensure_ascii=False) for own in (file, Path(file).name)

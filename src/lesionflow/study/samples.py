@@ -12,7 +12,7 @@ import pandas as pd
 from lesionflow.arrays import Ints
 from lesionflow.digests import digest
 from lesionflow.methods.data import Batch, Pool, Scan, Synthetic, Training
-from lesionflow.methods.steps import Augmentation
+from lesionflow.methods.steps import Adaptation, Augmentation
 from lesionflow.study.frames import read_frame, write_frame
 from lesionflow.study.layout import RecipePaths
 from lesionflow.study.packs import PIXELS, Packs
@@ -28,6 +28,11 @@ def source_packs(paths: RecipePaths) -> list[Path]:
 def scan_of(packs: Packs, image: str, region: str, row_mm: float, column_mm: float) -> Scan:
     spacing = None if np.isnan(row_mm) else (row_mm, column_mm)
     return Scan(packs[image], packs[region] if region else None, spacing)
+
+
+def at_site(cases: pd.DataFrame, adapt: Adaptation) -> "pd.Series[bool]":
+    """The cases that a model is adapted to, and that the adapted model scores."""
+    return (cases["split"] == "external") & (cases["source"] == adapt.site if adapt.site else True)
 
 
 class Samples:
@@ -102,7 +107,9 @@ class Samples:
         most = max(map(len, origins))
         names = self.cases["group"].to_numpy(str)[[(own * most)[:most] for own in origins]]
         groups = np.unique(names, return_inverse=True)[1].reshape(names.shape)
-        return Training(batch, self.labels[rows], self.classes, groups, rows >= len(self.cases))
+        sources = pd.factorize(self.cases["source"].to_numpy(str)[[own[0] for own in origins]])[0]
+        synthetic = rows >= len(self.cases)
+        return Training(batch, self.labels[rows], self.classes, groups, synthetic, sources=sources)
 
     def as_pool(self, rows: Ints, augment: Sequence[Augmentation]) -> Pool:
         keys = self.cases["image"].tolist()

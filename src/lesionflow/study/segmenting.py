@@ -1,77 +1,144 @@
 """Cross-fitting a segmenter, so that no image gets its region from one that saw its group."""
 
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import tee
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import cv2
 import numpy as np
 import pandas as pd
 
 from lesionflow import hardware, progress
-from lesionflow.arrays import Floats, State, Tensor
-from lesionflow.errors import UserError
-from lesionflow.methods.data import Batch, Training
+from lesionflow.arrays import State, Tensor
+from lesionflow.inference.bundle import LEAST_CONFIDENCE, SEGMENTER, asset_path
+from lesionflow.methods.data import Batch, Scan, Training
 from lesionflow.methods.journal import Curves
-from lesionflow.methods.steps import Segmenter
-from lesionflow.study.cache import write_state
+from lesionflow.methods.states import nest
+from lesionflow.methods.steps import Segmenter, unencoded
+from lesionflow.methods.windows import Candidate
+from lesionflow.study.cache import Cache, write_state
+from lesionflow.study.extraction import Extraction
 from lesionflow.study.fitting import Report, each_fold, resumable
 from lesionflow.study.insights import write_curves
 from lesionflow.study.layout import RecipePaths
 from lesionflow.study.packs import Packs
-from lesionflow.study.samples import FINAL, scan_of
-from lesionflow.study.tensors import read_tensors, write_rows
+from lesionflow.study.samples import FINAL, scan_of, source_packs
+from lesionflow.study.tensors import read_tensors, stored_rows, write_rows
+
+_ROWS_A_JOB = 150
 
 
-def _fit_fold(
-    method: Segmenter, cases: pd.DataFrame, folder: Path, cache: Path, fold: int, report: Report
-) -> tuple[Floats, Curves, State]:
-    stored, own = read_tensors(folder), (cases["fold"] == fold).to_numpy()
-    # An image without an outline teaches nothing, unless it is known to be normal.
-    known = ((cases["outline"] != "") | cases["normal"]).to_numpy()
-    rows = np.flatnonzero(known & ~own & (cases["fold"] != FINAL))
-    training = Training(
-        Batch({}, {"image": stored["image"][rows]}),
-        (cases["outline"].to_numpy()[rows] != "").astype(int),
-        ("normal", "outlined"),
-        np.unique(cases["group"].to_numpy()[rows], return_inverse=True)[1][:, None],
-    )
-    outlines = stored["outline"][rows]
-    journal = resumable(cache, [method], training, report, outlines)
-    state = method.fit(replace(training, journal=journal), outlines)
-    unseen = stored["image"][own & cases["in_task"].to_numpy()]
-    maps = method.mapper(state)(unseen) if len(unseen) else unseen[:, 0]
-    return maps, journal.curves, state if fold == FINAL else {}
+def _scan(packs: Packs, case: Any, outline: str = "") -> Scan:
+    return scan_of(packs, case.image, outline, case.row_mm, case.column_mm)
 
 
-def cross_fitted_maps(
-    paths: RecipePaths, method: Segmenter, cases: pd.DataFrame, packs: Packs
-) -> dict[int, Floats]:
-    """A map for each case in the task, by its index. The final segmenter is left for the bundle."""
-    cases = cases.assign(fold=cases["fold"].fillna(FINAL).astype(int))
-    if cases.loc[(cases["outline"] != "") & (cases["fold"] != FINAL), "fold"].nunique() < 2:
-        raise UserError(
-            f"{method.method} learns from outlines, and needs some in at least two dev folds. "
-            "Add a source with outlines, or set mask=none."
+@dataclass(frozen=True)
+class _Course:
+    """`folder` has `each` lessons for every case of `taught`, in order."""
+
+    paths: RecipePaths
+    method: Segmenter
+    taught: pd.DataFrame
+    folder: Path
+    example: Tensor
+    each: int
+
+    def _extraction(self) -> Extraction | None:
+        encoder = self.method.encoder()
+        return Extraction(encoder, (self.example,), Cache(self.paths.cache)) if encoder else None
+
+    def write_lessons(self, packs: Packs) -> None:
+        def of_case(case: Any) -> Any:
+            return self.method.lessons(_scan(packs, case, case.outline))
+
+        made = (
+            one for own in hardware.in_threads(of_case, self.taught.itertuples()) for one in own
         )
+        lessons, again = tee(made)
+        views: Iterator[Tensor] = (lesson.view for lesson in again)
+        if extraction := self._extraction():
+            asset_path(self.paths.mask, SEGMENTER).write_bytes(extraction.asset)
+            views = extraction.rows((view,) for view in views)
+        pairs, count = zip(lessons, views, strict=True), self.each * len(self.taught)
+        rows = ({"image": view, "outline": lesson.outline} for lesson, view in pairs)
+        write_rows(self.folder, progress.track(rows, count, "Views"), count)
 
-    def example(case: Any) -> dict[str, Tensor]:
-        image = method.view(scan_of(packs, case.image, "", case.row_mm, case.column_mm))
-        drawn = packs[case.outline].view(np.uint8) * 255 if case.outline else np.zeros((1, 1))
-        shares = cv2.resize(drawn, image.shape[:0:-1], interpolation=cv2.INTER_AREA) / 255
-        return {"image": image, "outline": shares.astype(np.float16)}
+    def train(self, fold: int, report: Report) -> tuple[State, Curves]:
+        allowed = (self.taught["fold"] != fold).to_numpy()
+        cases, rows = self.taught[allowed], np.flatnonzero(allowed.repeat(self.each))
+        training = Training(
+            Batch({}, {}),
+            (cases["outline"] != "").to_numpy().astype(int).repeat(self.each),
+            ("normal", "outlined"),
+            np.unique(cases["group"], return_inverse=True)[1].repeat(self.each)[:, None],
+            rows % self.each > 0,
+        )
+        encoder = self.method.encoder()
+        content = cases[["image", "outline", "row_mm", "column_mm"]].to_csv(index=False)
+        arithmetic = encoder and encoder.arithmetic(hardware.device())
+        journal = resumable(self.paths.cache, [self.method], training, report, content, arithmetic)
+        training = replace(
+            training,
+            batch=Batch({}, {"image": stored_rows(self.folder, rows)["image"]}),
+            journal=journal,
+        )
+        return self.method.fit(training, read_tensors(self.folder)["outline"][rows]), journal.curves
 
+    def search(
+        self, jobs: Sequence[tuple[State, pd.DataFrame]], job: int, report: Report
+    ) -> dict[Any, Candidate]:
+        (state, cases), extraction = jobs[job], self._extraction()
+        encode = extraction.features if extraction else unencoded
+        find, packs = (
+            self.method.search(state, encode, simulate=True),
+            Packs(source_packs(self.paths)),
+        )
+        candidates = {}
+        for case in cases.itertuples():
+            candidates[case.Index] = find(_scan(packs, case))
+            report(len(candidates) / len(cases))
+        return candidates
+
+
+def cross_fitted(
+    paths: RecipePaths, method: Segmenter, cases: pd.DataFrame, packs: Packs
+) -> dict[int, tuple[Candidate, float]]:
+    """For each case in the task and each normal one: its candidate, and the confidence it needs.
+
+    That is set on the normal dev images of the other folds. The final segmenter is left for the
+    bundle. With too few outlines to cross-fit, there is none, and the result is empty.
+    """
+    cases = cases.assign(fold=cases["fold"].fillna(FINAL).astype(int))
+    # An image without an outline teaches nothing, unless it is known to be normal.
+    taught = cases.query(f"fold != {FINAL} and (outline != '' or normal)")
+    if taught.query("outline != ''")["fold"].nunique() < 2:
+        progress.note(
+            f"{method.method} needs outlines in two dev folds to learn from. Without them, the "
+            "recipe sees whole images and outlines nothing."
+        )
+        return {}
+    first = method.lessons(_scan(packs, next(taught.itertuples())))
+    folds = sorted({*cases["fold"]} - {FINAL})
     with TemporaryDirectory(dir=paths.mask) as folder:
-        examples = hardware.in_threads(example, cases.itertuples())
-        write_rows(Path(folder), progress.track(examples, len(cases), "Views"), len(cases))
-        fit = partial(_fit_fold, method, cases, Path(folder), paths.cache)
-        fits = each_fold(fit, sorted({*cases["fold"], FINAL}), "Segmenter", threadsafe=False)
-    write_state(paths.mask, fits[FINAL][2])
-    write_curves(paths.mask, {fold: curves for fold, (_, curves, _) in fits.items()})
-    return {
-        index: found
-        for fold, (maps, _, _) in fits.items()
-        for index, found in zip(cases.query(f"in_task and fold == {fold}").index, maps, strict=True)
-    }
+        course = _Course(paths, method, taught, Path(folder), first[0].view, len(first))
+        course.write_lessons(packs)
+        fitted = folds if method.pools_folds else [*folds, FINAL]
+        fits = each_fold(course.train, fitted, "Segmenter", threadsafe=False)
+    write_curves(paths.mask, {fold: curves for fold, (_, curves) in fits.items()})
+    states = {fold: state for fold, (state, _) in fits.items()}
+    states.setdefault(FINAL, nest({f"fold{fold}": states[fold] for fold in folds}))
+
+    sought = cases.query("in_task or normal")
+    parts = sought.groupby(["fold", sought.groupby("fold").cumcount() // _ROWS_A_JOB])
+    jobs = [(states[some["fold"].iloc[0]], some) for _, some in parts]
+    found = each_fold(partial(course.search, jobs), range(len(jobs)), "Searching", threadsafe=False)
+    candidates = {case: own for job in found.values() for case, own in job.items()}
+
+    normals = taught.query("outline == ''")["fold"]
+    confidences = np.array([candidates[case].confidence for case in normals.index])
+    least = {fold: method.least_confidence(confidences[normals != fold]) for fold in states}
+    write_state(paths.mask, states[FINAL] | {LEAST_CONFIDENCE: np.array([least[FINAL]])})
+    return {case: (own, least[cases["fold"][case]]) for case, own in candidates.items()}

@@ -39,23 +39,27 @@ def write_rows(folder: Path, rows: Iterable[Mapping[str, Tensor]], count: int) -
 
 
 class _StoredRows:
-    """Some rows of a block that stays on disk until it, or a strip of its columns, is asked for."""
+    """Some rows of a tensor that stays on disk until rows, or a strip of columns, are asked for."""
 
     def __init__(self, folder: Path, name: str, rows: Ints) -> None:
         self._folder, self._name, self._rows = folder, name, rows
-        self.shape = len(rows), self._block().shape[1]
+        self.shape = len(rows), *self._block().shape[1:]
 
     def _block(self) -> Tensor:
         """Mapped anew each time, so that what has been read does not stay resident."""
         return read_tensors(self._folder, [self._name])[self._name]
 
-    def __getitem__(self, key: tuple[slice, slice]) -> Tensor:
-        return self._block()[self._rows[key[0]], key[1]]
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, key: Ints | tuple[slice, slice]) -> Tensor:
+        rows, columns = key if isinstance(key, tuple) else (key, slice(None))
+        return self._block()[self._rows[rows], columns]
 
     def __array__(self, dtype: None = None, copy: None = None) -> Tensor:
         return self[:, :]
 
 
 def stored_rows(folder: Path, rows: Ints) -> dict[str, Any]:
-    """Blocks for a chain of selectors, which loads them unless its first one streams."""
+    """For a segmenter, or a chain of selectors, which loads them unless its first one streams."""
     return {name: _StoredRows(folder, name, rows) for name in read_tensors(folder)}

@@ -4,17 +4,20 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from lesionflow.arrays import Floats, State
+from lesionflow.arrays import Floats, Ints, State
+from lesionflow.errors import UserError
 from lesionflow.methods.data import Batch
 from lesionflow.methods.journal import Curves
-from lesionflow.methods.steps import NotPortable, rebalancer
+from lesionflow.methods.states import nest
+from lesionflow.methods.steps import NotPortable, Scorer, rebalancer
 from lesionflow.study.fitting import Report, resumable
 from lesionflow.study.layout import RecipePaths
 from lesionflow.study.recipe import Recipe
-from lesionflow.study.samples import FINAL, Samples
+from lesionflow.study.samples import FINAL, Samples, at_site
 from lesionflow.study.tensors import read_tensors
 
 _ROWS_AT_ONCE = 256
+_FEWEST_TO_ADAPT = 10
 
 
 @dataclass(frozen=True)
@@ -23,13 +26,18 @@ class Fitted:
     """Of `Samples.scored(fold)`."""
     curves: Curves
     state: State
-    """Only the final model's."""
+    """Only the final model's: the parts `model` and, if it is adapted, `adapt`."""
     not_portable: str = ""
 
 
 def model_inputs(paths: RecipePaths, recipe: Recipe, fold: int) -> Batch:
     blocks = read_tensors(paths.select / f"fold{fold}" if recipe.select else paths.extract)
     return Batch(blocks, read_tensors(paths.transform, recipe.model_views()))
+
+
+def _score(scorer: Scorer, batch: Batch, rows: Ints) -> Floats | float:
+    parts = (rows[start : start + _ROWS_AT_ONCE] for start in range(0, len(rows), _ROWS_AT_ONCE))
+    return np.concatenate([scorer(batch.take(some)) for some in parts]) if len(rows) else 0
 
 
 def fit_fold(paths: RecipePaths, recipe: Recipe, fold: int, report: Report) -> Fitted:
@@ -41,13 +49,22 @@ def fit_fold(paths: RecipePaths, recipe: Recipe, fold: int, report: Report) -> F
     state = model.fit_rebalanced(
         replace(training, journal=journal), rebalancer(resample, seed), seed
     )
-    scorer, logits = model.scorer(state), np.zeros((len(scored), len(samples.classes)))
-    for start in range(0, len(scored), _ROWS_AT_ONCE):
-        some = slice(start, start + _ROWS_AT_ONCE)
-        logits[some] = scorer(batch.take(scored[some]))
+    logits = np.zeros((len(samples.cases), len(samples.classes)))
+    logits[scored] = _score(model.scorer(state), batch, scored)
     if fold != FINAL:
-        return Fitted(logits, journal.curves, {})
+        return Fitted(logits[scored], journal.curves, {})
+    adapted: State = {}
+    if adapt := recipe.train.adapt:
+        site = np.flatnonzero(at_site(samples.cases, adapt))
+        if len(site) < _FEWEST_TO_ADAPT:
+            raise UserError(
+                f"train.adapt needs {_FEWEST_TO_ADAPT} eligible images from the external source, "
+                f"but it has {len(site)}. Add images, or set train.adapt=none."
+            )
+        adapted = adapt.fit(model, state, batch.take(rows[rows < len(logits)]), batch.take(site))
+        logits[site] = _score(adapt.scorer(model, state, adapted), batch, site)
     try:
-        return Fitted(logits, journal.curves, model.exported(state, batch.take(rows[:8])))
+        final = nest({"model": model.exported(state, batch.take(rows[:8])), "adapt": adapted})
     except NotPortable as reason:
-        return Fitted(logits, journal.curves, {}, str(reason))
+        return Fitted(logits[scored], journal.curves, {}, str(reason))
+    return Fitted(logits[scored], journal.curves, final)

@@ -7,30 +7,23 @@ import numpy as np
 from lesionflow.arrays import Floats
 from lesionflow.evaluation.comparison.delong import ROUNDING, groups_per_class
 from lesionflow.evaluation.comparison.result import ALPHA, Difference
-from lesionflow.evaluation.intervals import Estimate
+from lesionflow.evaluation.intervals import Estimate, resampled
 from lesionflow.evaluation.metrics import Outcomes, metrics
 
 _METHOD = "paired bootstrap"
-_CELLS_AT_ONCE = 2_000_000
 
 
 class PairedBootstrap:
     """Of AUC and Brier, which need no threshold. The entries share labels and groups."""
 
     def __init__(self, entries: Sequence[Outcomes], resamples: int, seed: int) -> None:
-        distinct, member = np.unique(entries[0].groups, return_inverse=True)
-        groups, rng = len(distinct), np.random.default_rng(seed)
-
-        def scored(counts: Floats) -> Floats:
-            each = [metrics(own, counts[:, member]) for own in entries]
+        def scored(weights: Floats) -> Floats:
+            each = [metrics(own, weights) for own in entries]
             return np.array([[own["auc"], own["brier"]] for own in each])
 
-        step, evenly = max(_CELLS_AT_ONCE // len(member), 1), np.full(groups, 1 / groups)
-        chunks = [
-            scored(rng.multinomial(groups, evenly, min(step, resamples - done)).astype(float))
-            for done in range(0, resamples, step)
-        ]
-        values = np.concatenate([scored(np.ones((1, groups))), *chunks], axis=2)
+        member = np.unique(entries[0].groups, return_inverse=True)[1]
+        drawn = resampled(member, resamples, np.random.default_rng(seed))
+        values = np.concatenate([scored(np.ones((1, len(member)))), *map(scored, drawn)], axis=2)
         self._values = {"auc": values[:, 0], "brier": values[:, 1]}
         self._lone_group = bool((groups_per_class(entries[0]) == 1).any())
 

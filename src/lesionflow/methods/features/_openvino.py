@@ -39,7 +39,7 @@ def embedder(onnx: bytes, arithmetic: str = "") -> Callable[..., Floats]:
     )
 
     def embed(*inputs: Floats) -> Floats:
-        features = np.empty((len(inputs[0]), network.output().shape[1]), np.float32)
+        features = np.empty((len(inputs[0]), *tuple(network.output().shape)[1:]), np.float32)
 
         def keep(request: Any, row: int) -> None:
             features[row] = request.get_output_tensor().data[0]

@@ -10,8 +10,9 @@ from pydantic import Field
 from lesionflow.arrays import Floats, Ints, State, Tensor
 from lesionflow.methods.data import Scan, Training
 from lesionflow.methods.models import _network as shared
-from lesionflow.methods.steps import Filters, Segmenter, Step
+from lesionflow.methods.steps import Encode, Filters, Segmenter, Step
 from lesionflow.methods.transforms.whole import Whole
+from lesionflow.methods.windows import Candidate, Lesson, Window
 
 
 def _loss(logits: Any, outlines: Any) -> Any:
@@ -41,8 +42,12 @@ class OSegnet(Segmenter):
     def parts(self) -> tuple[Step, ...]:
         return self.then
 
-    def view(self, scan: Scan, *, simulate: bool = True) -> Tensor:
+    def _view(self, scan: Scan, *, simulate: bool) -> Tensor:
         return Whole(method="whole", size=self.size, then=self.then).view(scan, simulate=simulate)
+
+    def lessons(self, scan: Scan) -> list[Lesson]:
+        view = self._view(scan, simulate=True)
+        return [Lesson.of(view, scan.region, view.shape[-1])]
 
     def fit(self, training: Training, outlines: Floats) -> State:
         import torch
@@ -50,7 +55,7 @@ class OSegnet(Segmenter):
         from lesionflow.methods.networks.o_segnet import OSegNet
         from lesionflow.methods.networks.training import Phase, Plan, Rows, train
 
-        images = training.batch.views["image"]
+        images = np.asarray(training.batch.views["image"])
 
         def mirrored(rows: Ints) -> Rows:
             views, drawn = (
@@ -71,12 +76,19 @@ class OSegnet(Segmenter):
         network = OSegNet(images.shape[1], width=self.width)
         return train(network, fitted, watched, plan, self.seed, training.journal)
 
-    def mapper(self, state: State) -> Callable[[Tensor], Floats]:
+    def search(
+        self, state: State, encode: Encode, *, simulate: bool
+    ) -> Callable[[Scan], Candidate]:
         from lesionflow.methods.networks.o_segnet import OSegNet
         from lesionflow.methods.networks.training import outputs, restored
 
         network = restored(OSegNet(state["stem.0.weight"].shape[1], width=self.width), state)
-        return lambda views: outputs(network, [views])
+
+        def find(scan: Scan) -> Candidate:
+            (found,) = outputs(network, [self._view(scan, simulate=simulate)[None]])
+            return Candidate(found, Window.of(scan.pixels), float(found.max()))
+
+        return find
 
 
 STEP = OSegnet

@@ -90,16 +90,28 @@ class Network(Trained):
         weights = train(network, fitted, watched, self._plan(network), seed, training.journal)
         return nest({"scaling": scaling, "network": weights}) | {"classes": np.array([classes])}
 
+    def _restored(self, state: State, inputs: Sequence[Tensor]) -> Any:
+        from lesionflow.methods.networks.training import restored
+
+        network = self._build(inputs, self._classes(state), to_train=False)
+        return restored(network, part(state, "network"))
+
+    def norm_statistics(self, state: State, batch: Batch) -> State:
+        """The entries of the state that hold batch norm's statistics, as these rows give them."""
+        from lesionflow.methods.networks.training import norm_statistics
+
+        inputs = self._inputs(part(state, "scaling"), batch)
+        return nest({"network": norm_statistics(self._restored(state, inputs), inputs)})
+
     def scorer(self, state: State) -> Scorer:
-        from lesionflow.methods.networks.training import outputs, restored
+        from lesionflow.methods.networks.training import outputs
 
         built: list[Any] = []
 
         def scores(batch: Batch) -> Floats:
             inputs = self._inputs(part(state, "scaling"), batch)
             if not built:
-                network = self._build(inputs, self._classes(state), to_train=False)
-                built.append(restored(network, part(state, "network")))
+                built.append(self._restored(state, inputs))
             return outputs(built[0], inputs).astype(float)
 
         return scores

@@ -1,11 +1,12 @@
-"""One linear model per family of features, with equal votes."""
+"""One linear model per family of features, with fixed votes."""
 
 from typing import Any
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, PositiveFloat
 
 from lesionflow.arrays import Floats, State
+from lesionflow.errors import UserError, suggest
 from lesionflow.methods.data import Batch, Training
 from lesionflow.methods.scaling import fit_scaling, scaled
 from lesionflow.methods.states import nest, part
@@ -23,13 +24,16 @@ def logistic_weights(model: Any) -> tuple[Floats, Floats]:
 class LateFusion(Model):
     """The mean logit of a ridge logistic regression on each standardised block.
 
-    The votes are equal on purpose. Learned votes go to whichever family is best at the training
+    The votes are fixed on purpose. Learned votes go to whichever family is best at the training
     hospital, and that is the one most likely to rest on a local habit, such as how outlines are
     drawn there.
     """
 
     C: float = Field(2.0, gt=0, description="Inverse penalty, shared among a block's features")
     clip: float = Field(2.0, gt=0, description="Standard deviations at which a feature is capped")
+    votes: dict[str, PositiveFloat] = Field(
+        {}, description="The weight of a block's vote, if not 1", exclude_if=lambda own: not own
+    )
 
     def _inputs(self, scaling: State, block: Floats) -> Floats:
         """Capped, so that a feature which drifts at another hospital cannot outshout the rest."""
@@ -53,11 +57,15 @@ class LateFusion(Model):
 
     def fit(self, training: Training, seed: int) -> State:
         blocks = training.batch.blocks
+        if unknown := sorted({*self.votes} - {*blocks}):
+            hint = suggest(unknown[0], blocks)
+            raise UserError(f"train.model.votes names no block '{unknown[0]}'. {hint}")
         return nest({name: self._fit_block(blocks[name], training) for name in blocks})
 
     def scores(self, state: State, batch: Batch) -> Floats:
-        votes = [self._vote(part(state, name), batch.blocks[name]) for name in sorted(batch.blocks)]
-        mean: Floats = np.mean(votes, axis=0)
+        names = sorted(batch.blocks)
+        votes = [self._vote(part(state, name), batch.blocks[name]) for name in names]
+        mean: Floats = np.average(votes, 0, [self.votes.get(name, 1) for name in names])
         return mean
 
 

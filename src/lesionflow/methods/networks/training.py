@@ -55,6 +55,8 @@ class Plan:
     plateau: int | None = None
     """Such epochs after which the learning rate is halved."""
     loss: Loss = functools.partial(nn.functional.cross_entropy, reduction="none")  # noqa: RUF009
+    schedule: Callable[[float], float] | None = None
+    """From the share of a phase that is done to the learning rate."""
 
 
 @dataclass
@@ -138,21 +140,28 @@ def _epoch(
     plan: Plan,
     seed: Sequence[int],
     journal: Journal,
+    span: tuple[float, float],
 ) -> float:
     # Each epoch has a seed of its own, so a checkpoint needs no generator's state.
-    rng, values = np.random.default_rng(seed), []
+    rng = np.random.default_rng(seed)
+    values: list[torch.Tensor] = []
     torch.manual_seed(rng.integers(2**63))
     network.train()
     for module in network.modules():
         own = [parameter.requires_grad for parameter in module.parameters()]
         if own and not any(own):
             module.eval()  # frozen batch norm keeps its statistics
+    steps = math.ceil(len(rows.targets) / plan.batch_size)
     for loss in _losses(network, rows, rng.permutation(len(rows.targets)), plan):
+        done = float(np.interp(len(values) + 1, (0, steps), span))
+        if plan.schedule:
+            for group in optimiser.param_groups:
+                group["lr"] = plan.schedule(done)
         optimiser.zero_grad()
         loss.backward()  # type: ignore[no-untyped-call]
         optimiser.step()
         values.append(loss.detach())
-        journal.report(len(values) / math.ceil(len(rows.targets) / plan.batch_size))
+        journal.report(done)
     return _mean(values)
 
 
@@ -169,8 +178,8 @@ def _run_phase(
     state, saved = _Progress.resume(journal, network, optimiser), time.monotonic()
     while not state.finished:
         (part, fitted, watched), epoch = data(), len(state.loss)
-        span = journal.part("", epoch / phase.epochs, (epoch + 1) / phase.epochs)
-        state.loss.append(_epoch(part, optimiser, fitted, plan, [*seed, epoch], span))
+        span = epoch / phase.epochs, (epoch + 1) / phase.epochs
+        state.loss.append(_epoch(part, optimiser, fitted, plan, [*seed, epoch], journal, span))
         if watched:
             with torch.no_grad():
                 order = np.arange(len(watched.targets))
@@ -249,6 +258,20 @@ def train(
 def restored(network: nn.Module, weights: State) -> Any:
     network.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
     return network.eval()
+
+
+def norm_statistics(network: nn.Module, inputs: Sequence[Tensor]) -> State:
+    """Each batch norm's mean and variance over these rows. Dropout stays off, as in scoring."""
+    for module in network.modules():
+        if isinstance(module, nn.modules.batchnorm._BatchNorm):
+            module.train().reset_running_stats()
+            module.momentum = None  # a plain mean over the batches
+    # Shuffled, since files come sorted by class and a batch's variance would then be too small.
+    with torch.no_grad():
+        for batch in _batches(np.random.default_rng(0).permutation(len(inputs[0])), 64):
+            network(*tensors(inputs, batch, "cpu"))
+    weights = network.state_dict().items()
+    return {name: array.numpy() for name, array in weights if ".running_" in name}
 
 
 def outputs(network: Callable[..., torch.Tensor], inputs: Sequence[Tensor]) -> Floats:

@@ -1,6 +1,5 @@
 """A window around the region."""
 
-import cv2
 import numpy as np
 from PIL import Image
 from pydantic import Field
@@ -8,6 +7,7 @@ from pydantic import Field
 from lesionflow.arrays import Tensor
 from lesionflow.methods.data import Scan
 from lesionflow.methods.steps import Transform
+from lesionflow.methods.windows import Window
 
 
 def resized(pixels: Tensor, rows: int, columns: int) -> Tensor:
@@ -21,14 +21,13 @@ class Crop(Transform):
     scale: float = Field(1.25, ge=1, le=20, description="Window size over bounding-box size")
     size: int = Field(128, ge=16, le=2048, description="Pixels a side")
 
+    def window(self, scan: Scan) -> Window:
+        box = Window.around(scan.region_or_all())
+        down, across = (round(side * (self.scale - 1) / 2) for side in box.shape)
+        return box.grown(down, down, across, across).within(scan.pixels.shape)
+
     def apply(self, scan: Scan) -> Tensor:
-        left, top, width, height = cv2.boundingRect(scan.region_or_all().view(np.uint8))
-        across, down = (round(side * (self.scale - 1) / 2) for side in (width, height))
-        window = scan.pixels[
-            max(top - down, 0) : top + height + down,
-            max(left - across, 0) : left + width + across,
-        ]
-        return resized(window, self.size, self.size)[None]
+        return resized(self.window(scan).cut(scan.pixels), self.size, self.size)[None]
 
 
 STEP = Crop

@@ -7,6 +7,7 @@ from lesionflow.arrays import Tensor
 from lesionflow.methods.data import Scan
 from lesionflow.methods.steps import Transform
 from lesionflow.methods.transforms.crop import resized
+from lesionflow.methods.windows import Window
 
 
 class Whole(Transform):
@@ -15,6 +16,12 @@ class Whole(Transform):
     size: int = Field(224, ge=16, le=2048, description="Pixels a side")
     pad: bool = Field(False, description="Keep the proportions, by padding with black")
     masked: bool = Field(False, description="Black out everything outside the region")
+
+    def window(self, scan: Scan) -> Window:
+        sides = np.array(scan.pixels.shape) * (scan.pixel_aspect(), 1)
+        down, across = np.rint((sides.max() / sides - 1) * scan.pixels.shape / 2).astype(int)
+        whole = Window.of(scan.pixels)
+        return whole.grown(down, down, across, across) if self.pad else whole
 
     def apply(self, scan: Scan) -> Tensor:
         pixels = scan.pixels * scan.region_or_all() if self.masked else scan.pixels

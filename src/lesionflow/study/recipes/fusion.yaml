@@ -1,13 +1,12 @@
-# Frozen DINOv2 and ConvNeXt features at two scales, with shape and contrast, in equal votes.
+# Frozen DINOv2 patches of the lesion and the whole image, with shape and contrast, in equal votes.
 mask: given
 transform:
-  close: {method: crop, scale: 1.25, size: 112}
-  wide: {method: crop, scale: 2.0, size: 112}
-  close96: {method: crop, scale: 1.25, size: 96}
-  wide96: {method: crop, scale: 2.0, size: 96}
+  close: {method: crop, scale: 1.25, size: 112, outline: true}
+  whole: {method: whole, size: 168, outline: true}
 extract:
-  dinov2: {method: backbone, name: vit_small_patch14_dinov2.lvd142m, views: [close, wide]}
-  convnext: {method: backbone, name: convnext_tiny.fb_in22k, views: [close96, wide96]}
+  close: {method: patch-tokens, name: vit_small_patch14_dinov2.lvd142m, views: [close]}
+  whole: {method: patch-tokens, name: vit_small_patch14_dinov2.lvd142m, views: [whole]}
   shape: shape-contrast
+select: [pool-patches]
 train:
   model: late-fusion

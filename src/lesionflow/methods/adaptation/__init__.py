@@ -1,0 +1,1 @@
+"""Fitting a trained model to the unlabelled images of another site."""
