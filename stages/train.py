@@ -12,11 +12,11 @@ from ..inference import bundle
 from ..methods.states import nest
 from ..study.cache import read_state, write_state
 from ..study.code import libraries_of
+from ..study.familiarity import familiarity_state
 from ..study.fitting import each_fold
 from ..study.insights import write_insights
 from ..study.layout import RecipePaths
 from ..study.recipe import Recipe
-from ..study.reference import familiarity_state
 from ..study.samples import FINAL, Samples
 from ..study.tensors import write_tensors
 from ..study.training import fit_fold

@@ -118,7 +118,7 @@ def test_a_new_outlined_recipe_takes_the_detector_only_where_the_task_has_normal
     assert file.without_outlines(["deep-stack"]) == []
     file.set("merge.task=three-class", [])
     assert file.without_outlines(["deep-stack"]) == ["deep-stack"]
-    with pytest.raises(UserError, match=r"recipes\.fusion\.mask: .* Set mask=classical"):
+    with pytest.raises(UserError, match=r"recipes\.fusion\.mask: .* Set mask=zoom-net"):
         file.check()
     file.set("mask=none", ["fusion"])
     assert file.check().recipes["deep-stack"].mask.method == "zoom-net"

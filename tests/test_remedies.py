@@ -152,5 +152,7 @@ def test_calibrate_writes_a_new_bundle_from_cases_that_the_model_never_saw(sites
     images = sorted(local.glob("malignant/secret????.png"))
     calls = [new.predict(own, own.with_stem(f"{own.stem}_mask")).predicted for own in images]
     assert calls.count("malignant") == 11
-    with pytest.raises(UserError, match="'benign' has 0 usable ones. 24 left out: its group dupl"):
+    with pytest.raises(
+        UserError, match=r"'benign' has 0 usable ones\. 24 left out: its group dupl"
+    ):
         calibrate(layout, load_params(layout.params), model, sites / "home")

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from lesionflow.arrays import Floats, Ints
 
-_SLOPE_DOUBT = 0.3  # as a share of the old slope
+_SLOPE_DOUBT = 0.5  # as a share of the old slope
 
 
 def _softmax(logits: Floats) -> Floats:

@@ -91,7 +91,8 @@ def _scatter_plot(summary: Summary) -> Figure:
             axes.scatter(x, y, 8, colour, alpha=0.6, linewidths=0, label=own.label)
         axes.set_title("dev, which fitted the projection" if split == "dev" else split, fontsize=9)
     panels[0].set_ylabel("Second component", fontsize=9)
-    panels[0].legend()
+    if panels[0].get_legend_handles_labels()[0]:
+        panels[0].legend()
     return figure
 
 
@@ -113,7 +114,8 @@ def _epochs_plot(summary: Summary) -> Figure:
         axes.set_title(f"{network}: final model, and folds", fontsize=9)
         axes.set(xlabel="Epoch", ylabel="Loss")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    panels[0].legend()
+    if panels[0].get_legend_handles_labels()[0]:
+        panels[0].legend()
     return figure
 
 

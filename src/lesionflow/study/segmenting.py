@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import tee
+from itertools import chain, tee
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -18,7 +18,7 @@ from lesionflow.methods.data import Batch, Scan, Training
 from lesionflow.methods.journal import Curves
 from lesionflow.methods.states import nest
 from lesionflow.methods.steps import Segmenter, unencoded
-from lesionflow.methods.windows import Candidate
+from lesionflow.methods.windows import Candidate, Lesson
 from lesionflow.study.cache import Cache, write_state
 from lesionflow.study.extraction import Extraction
 from lesionflow.study.fitting import Report, each_fold, resumable
@@ -51,13 +51,11 @@ class _Course:
         return Extraction(encoder, (self.example,), Cache(self.paths.cache)) if encoder else None
 
     def write_lessons(self, packs: Packs) -> None:
-        def of_case(case: Any) -> Any:
+        def of_case(case: Any) -> list[Lesson]:
             return self.method.lessons(_scan(packs, case, case.outline))
 
-        made = (
-            one for own in hardware.in_threads(of_case, self.taught.itertuples()) for one in own
-        )
-        lessons, again = tee(made)
+        made = hardware.in_threads(of_case, self.taught.itertuples())
+        lessons, again = tee(chain.from_iterable(made))
         views: Iterator[Tensor] = (lesson.view for lesson in again)
         if extraction := self._extraction():
             asset_path(self.paths.mask, SEGMENTER).write_bytes(extraction.asset)
@@ -80,11 +78,8 @@ class _Course:
         content = cases[["image", "outline", "row_mm", "column_mm"]].to_csv(index=False)
         arithmetic = encoder and encoder.arithmetic(hardware.device())
         journal = resumable(self.paths.cache, [self.method], training, report, content, arithmetic)
-        training = replace(
-            training,
-            batch=Batch({}, {"image": stored_rows(self.folder, rows)["image"]}),
-            journal=journal,
-        )
+        batch = Batch({}, {"image": stored_rows(self.folder, rows)["image"]})
+        training = replace(training, batch=batch, journal=journal)
         return self.method.fit(training, read_tensors(self.folder)["outline"][rows]), journal.curves
 
     def search(
@@ -92,11 +87,8 @@ class _Course:
     ) -> dict[Any, Candidate]:
         (state, cases), extraction = jobs[job], self._extraction()
         encode = extraction.features if extraction else unencoded
-        find, packs = (
-            self.method.search(state, encode, simulate=True),
-            Packs(source_packs(self.paths)),
-        )
-        candidates = {}
+        find = self.method.search(state, encode, simulate=True)
+        packs, candidates = Packs(source_packs(self.paths)), {}
         for case in cases.itertuples():
             candidates[case.Index] = find(_scan(packs, case))
             report(len(candidates) / len(cases))

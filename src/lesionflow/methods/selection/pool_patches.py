@@ -6,13 +6,14 @@ import cv2
 import numpy as np
 from pydantic import Field
 
-from lesionflow.arrays import Floats, Ints, State
+from lesionflow.arrays import Floats, Ints, Mask, State
 from lesionflow.methods.data import Blocks, Training
 from lesionflow.methods.states import nest, part
 from lesionflow.methods.steps import Selector
 
 _ROWS_AT_ONCE = 32
-_LESION_WEIGHT = 100  # of one image's region in all, where 256 is that of all its patches
+_LESION_WEIGHT = 100  # patches' worth that each region adds, so that a small one counts in full
+_PATCHES = 256  # Weights are scaled to this many an image, so that one penalty suits any grid.
 
 
 def pool_weights(inside: Floats) -> Floats:
@@ -32,6 +33,30 @@ def _pieces(block: Floats) -> Iterator[tuple[Ints, Floats, Floats]]:
         yield rows, tokens, piece[..., -1]
 
 
+def _moments(block: Floats, wanted: Mask) -> tuple[Floats, Floats, float]:
+    """The weighted mean, scatter and total weight of each patch's token followed by its targets.
+
+    `wanted` is rows by targets. A target is the region's share of the patch where it is true.
+    """
+    located = np.concatenate([regions.min((1, 2)) < 1 for _, _, regions in _pieces(block)])
+    # A lesion that was not located could be in any patch, so its image teaches nothing. If that is
+    # most of them, every patch takes its image's label instead.
+    teaches = located | ~wanted.any(1) | (located.mean() <= 0.5)
+    # Sums of squares in float32 need a centre near the mean.
+    centre = np.append(next(_pieces(block))[1].mean((0, 1)), np.zeros(wanted.shape[1], np.float32))
+    sums = np.zeros((len(centre) + 1,) * 2)
+    for rows, tokens, regions in _pieces(block):
+        shares = regions.reshape(len(rows), -1, 1)
+        weights = 1 + _LESION_WEIGHT * shares / shares.sum(1, keepdims=True).clip(1)
+        weights *= teaches[rows, None, None] * np.float32(_PATCHES / shares.shape[1])
+        design = np.concatenate([np.ones_like(shares), tokens, shares * wanted[rows, None]], -1)
+        design[..., 1:] -= centre
+        design = (design * np.sqrt(weights)).reshape(-1, len(sums))
+        sums += design.T @ design
+    total, offset = sums[0, 0], sums[0, 1:] / sums[0, 0]
+    return centre + offset, sums[1:, 1:] - total * np.outer(offset, offset), total
+
+
 class PoolPatches(Selector):
     """Reduce each block of patch tokens to two. Other blocks pass unchanged.
 
@@ -46,39 +71,20 @@ class PoolPatches(Selector):
     ridge: float = Field(200, gt=0, description="Penalty for each training image")
     top: int = Field(6, ge=1, description="Patches that make the peak")
 
-    def _fit_block(self, block: Floats, training: Training) -> State:
-        classes = training.classes
-        lesions = [number for number, name in enumerate(classes) if name != "normal"]
-        sought = lesions[-1:] if len(classes) == 2 else lesions
-        wanted = training.labels[:, None] == sought
-        located = np.concatenate([shares.min((1, 2)) < 1 for _, _, shares in _pieces(block)])
-        origin, sums = None, np.zeros((block.shape[-1] + len(sought),) * 2)
-        for rows, tokens, shares in _pieces(block):
-            shares = shares.reshape(*tokens.shape[:2], 1)
-            weights = (
-                256
-                / shares.shape[1]
-                * (1 + _LESION_WEIGHT * shares / shares.sum(1, keepdims=True).clip(1))
-            )
-            # A lesion that was not located could be in any patch, so its image teaches nothing.
-            # If that is most of them, every patch takes its image's label instead.
-            if located.mean() > 0.5:
-                weights[~located[rows] & wanted[rows].any(1)] = 0
-            origin = tokens.mean((0, 1)) if origin is None else origin  # keeps float32 sums exact
-            columns = [np.ones_like(shares), tokens - origin, shares * wanted[rows, None]]
-            design = (np.concatenate(columns, -1) * np.sqrt(weights)).reshape(-1, len(sums))
-            sums += design.T @ design
-        total, mean = sums[0, 0], sums[0, 1:] / sums[0, 0]
-        scatter, width = sums[1:, 1:] - total * np.outer(mean, mean), block.shape[-1] - 1
+    def _fit_block(self, block: Floats, wanted: Mask) -> State:
+        mean, scatter, total = _moments(block, wanted)
+        width = block.shape[-1] - 1
         within, towards = scatter[:width, :width], scatter[:width, width:]
         penalty = self.ridge * len(block) * (np.diag(within) / total + 1e-9)
         slopes = np.linalg.solve(within + np.diag(penalty), towards)
-        offsets = mean[width:] - (mean[:width] + origin) @ slopes
+        offsets = mean[width:] - mean[:width] @ slopes
         return {"slopes": slopes.T.astype(np.float32), "offsets": offsets.astype(np.float32)}
 
     def fit(self, training: Training) -> State:
         blocks = {name: own for name, own in training.batch.blocks.items() if len(own.shape) == 4}
-        return nest({name: self._fit_block(own, training) for name, own in blocks.items()})
+        lesions = [number for number, name in enumerate(training.classes) if name != "normal"]
+        wanted = training.labels[:, None] == (lesions if training.classes[2:] else lesions[-1:])
+        return nest({name: self._fit_block(own, wanted) for name, own in blocks.items()})
 
     def _scores(self, state: State, tokens: Floats) -> Floats:
         """Rows by patches by classes. Unlike BLAS, einsum adds alike in any batch, on any cores."""
