@@ -49,6 +49,13 @@ def main(busi: Path, breast: Path, scratch: Path) -> None:
 
     write_site(copy / "new", SCANNERS["site-a"], patients=10, seed=0)
     show("run, ten images added", "run", details=True)
+    shutil.rmtree(root)
+    shutil.rmtree(copy / "new")
+    for step in (["init"], ["add", copy], ["add", breast, "--external"]):
+        lesionflow("-C", root, *step)
+    show("run fusion-auto, cold", "run", details=True)
+    show("predict one image", "predict", image)
+    show("predict 210 images", "predict", next(busi.rglob("malignant")))
     print(f"{'demo':34}{lesionflow('demo', scratch / 'demo')}")
 
 

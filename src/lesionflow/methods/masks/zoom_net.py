@@ -39,9 +39,9 @@ def strongest(logits: Floats) -> Floats:
 class ZoomNet(Segmenter):
     """A small decoder on a frozen network's patch tokens, trained on outlined and normal images.
 
-    It looks at the whole image and its mirror image, and then at a window around the likeliest
-    lesion. Each dev image gets its region from a decoder that did not see its fold, and any other
-    image from the mean of all the folds' decoders.
+    It looks at the whole image, and then again at a window around the likeliest lesion. Each dev
+    image gets its region from a decoder that did not see its fold, and any other image from
+    the mean of all the folds' decoders.
     """
 
     pools_folds = True
@@ -108,20 +108,16 @@ class ZoomNet(Segmenter):
             for own in [part(state, fold) for fold in folds] or [state]
         ]
 
-        def look(scan: Scan, window: Window, ways: tuple[int, ...]) -> Candidate:
-            """The mean over the decoders, and over the view as it is (1) and mirrored (-1)."""
-            view = self._view(window.cut(scan.pixels))[None]
-            tokens = np.stack(encode([(np.ascontiguousarray(view[..., ::way]),) for way in ways]))
-            found = np.mean([outputs(network, [tokens]) for network in networks], 0)
-            maps = found[:, 1:].reshape(-1, _MAP, _MAP)
-            logits = np.mean([own[:, ::way] for own, way in zip(maps, ways, strict=True)], 0)
-            return Candidate(strongest(logits), window, float(found[:, 0].mean()))
+        def look(scan: Scan, window: Window) -> Candidate:
+            (tokens,) = encode([(self._view(window.cut(scan.pixels))[None],)])
+            (found,) = np.mean([outputs(network, [tokens[None]]) for network in networks], 0)
+            return Candidate(strongest(found[1:].reshape(_MAP, _MAP)), window, float(found[0]))
 
         def find(scan: Scan) -> Candidate:
-            first, shape = look(scan, Window.of(scan.pixels), (1, -1)), scan.pixels.shape
+            first, shape = look(scan, Window.of(scan.pixels)), scan.pixels.shape
             box = np.multiply(Window.around(first.inside > 0), np.repeat(shape, 2) / _MAP)
             margin = max(0.55 * np.sqrt(np.prod(box[1::2] - box[::2])), 0.08 * shape[1], 1)
-            second = look(scan, Window(*box).grown(*[margin] * 4).within(shape), (1,))
+            second = look(scan, Window(*box).grown(*[margin] * 4).within(shape))
             return second._replace(confidence=first.confidence)
 
         return find
