@@ -231,7 +231,7 @@ def test_an_altered_bundle_is_refused(study, tmp_path):
 def test_both_uis_in_a_browser(study, tmp_path):
     for seed in (1, 2)[len(runs(study)) :]:
         study.run(set={"train.seed": seed})
-    first, second = (run.info for run in runs(study)[:2])
+    first, second = [run.info for run in runs(study) if run.data.params][:2]
     line = [sys.executable, "-m", "lesionflow.flows", "-C", study.layout.root, "ui"]
     with subprocess.Popen(line, stdout=subprocess.PIPE, text=True) as ui:
         try:

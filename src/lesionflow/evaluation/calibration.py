@@ -55,7 +55,7 @@ def fit_platt(logits: Floats, labels: Ints, old: OperatingPoint | None = None) -
         return pull * moved**2 / 2 - (targets * logs).sum(), np.array([slope, *error.sum(0)])
 
     bounds = [(1e-3, math.inf), *[(-math.inf, math.inf)] * classes]
-    start = np.array([1.0, *[0.0] * classes])
+    start = np.array([usual or 1.0, *[0.0] * classes])
     slope, *offsets = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds).x
     return OperatingPoint(slope=slope, offsets=tuple(offsets))
 

@@ -31,7 +31,7 @@ from lesionflow.inference.predictions import (
 from lesionflow.methods.data import Batch, Sample, Scan
 from lesionflow.methods.familiarity import is_familiar
 from lesionflow.methods.states import part
-from lesionflow.methods.steps import Inputs, Segmenter, unencoded
+from lesionflow.methods.steps import Encode, Segmenter, unencoded
 from lesionflow.methods.windows import Window
 
 _BATCH_ROWS, _BATCH_PIXELS = 32, 10**8
@@ -55,6 +55,13 @@ def _picture(file: ImageFile) -> Picture:
         raise UserError(error.strerror) from error
 
 
+def _encoding(method: Segmenter, bundle: Bundle) -> Encode:
+    if (encoder := method.encoder()) is None:
+        return unencoded
+    embed = encoder.load(bundle.asset(SEGMENTER), "cpu")
+    return lambda samples: list(embed(samples).astype(encoder.kept_as))
+
+
 def _finder(bundle: Bundle) -> Callable[[Scan], Mask | None] | None:
     """None if the model does not look for lesions, or had no outlines to learn that from."""
     method, state = bundle.card.recipe.mask, part(bundle.state, "mask")
@@ -62,17 +69,8 @@ def _finder(bundle: Bundle) -> Callable[[Scan], Mask | None] | None:
         return method.find if method.detects else None
     if not state:
         return None
-    (least,), encoder = state.pop(LEAST_CONFIDENCE, [0.0]), method.encoder()
-    embed = encoder and encoder.load(bundle.asset(SEGMENTER), "cpu")
-
-    def encode(samples: Sequence[Inputs]) -> list[Tensor]:
-        return (
-            list(embed(samples).astype(encoder.kept_as))
-            if embed and encoder
-            else unencoded(samples)
-        )
-
-    search = method.search(state, encode, simulate=False)
+    (least,) = state.pop(LEAST_CONFIDENCE, [0.0])
+    search = method.search(state, _encoding(method, bundle), simulate=False)
     return lambda scan: search(scan).region(scan.pixels.shape, least)
 
 
@@ -101,7 +99,8 @@ class Predictor:
             return None
         if self.outlined:
             return scan
-        return replace(scan, region=self._find(scan) if self._find else None)
+        bare = replace(scan, region=None)
+        return replace(bare, region=self._find(bare)) if self._find else bare
 
     def _read(self, request: Request) -> _Read:
         picture = _picture(request.image)
