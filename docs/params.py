@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from lesionflow.cohort.settings import Exclusion, Merge, Splits
 from lesionflow.datasets.source import Source
 from lesionflow.methods import steps
-from lesionflow.study.params import Report
+from lesionflow.study.params import Explain, Report
 from lesionflow.study.recipe import Train, Validate
 
 INTRODUCTION = """# Params reference
@@ -40,6 +40,7 @@ SECTIONS = {
     "merge.exclude": Exclusion,
     "recipes.NAME.train": Train,
     "recipes.NAME.validate": Validate,
+    "explain.NAME": Explain,
     "report": Report,
 }
 KINDS = {

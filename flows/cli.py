@@ -59,6 +59,16 @@ Joins = Annotated[
 Labels = Annotated[
     list[str] | None, Option(metavar="TEXT=LABEL", help="What a label means, as in 1=malignant.")
 ]
+Sets = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a param.")]
+Device = Annotated[str | None, Option(help="auto, cpu, cuda or mps.")]
+Jobs = Annotated[int | None, Option(min=1, help="Workers; by default one a core.")]
+
+
+def _use(device: str | None, jobs: int | None) -> None:
+    chosen = {hardware.DEVICE_VARIABLE: device, hardware.JOBS_VARIABLE: jobs}
+    os.environ.update({variable: str(value) for variable, value in chosen.items() if value})
+    if device:
+        hardware.device()
 
 
 def _pairs(flag: str, given: list[str] | None) -> dict[str, str]:
@@ -108,13 +118,14 @@ def demo(
 @app.command()
 def init(
     directory: Annotated[Path, Argument(metavar="DIR")] = Path(),
+    sealed: Annotated[bool, Option("--sealed", help="Show only dev until `run --final`.")] = False,
     as_json: Json = False,
     folder: Folder = None,
 ) -> None:
     """Make a study."""
-    from ..study.creation import create_study
+    from ..study.api import Study
 
-    root = create_study(_study / directory).root
+    root = Study.init(_study / directory, sealed=sealed).layout.root
     if as_json:
         return printing.show_json({"study": str(root)})
     printing.show(f"Made the study {root}. Give it data with `lesionflow -C DIR add PATH`.")
@@ -183,11 +194,10 @@ def audit(
 @app.command()
 def run(
     recipes: Annotated[list[str] | None, Argument(metavar="[RECIPE]...")] = None,
-    sets: Annotated[
-        list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change params.yaml first.")
-    ] = None,
-    device: Annotated[str | None, Option(help="auto, cpu, cuda or mps.")] = None,
-    jobs: Annotated[int | None, Option(min=1, help="Workers; by default one a core.")] = None,
+    sets: Sets = None,
+    final: Annotated[bool, Option("--final", help="Open a sealed study's held-out data.")] = False,
+    device: Device = None,
+    jobs: Jobs = None,
     as_json: Json = False,
     folder: Folder = None,
 ) -> None:
@@ -196,12 +206,9 @@ def run(
     from ..study.storage import read_document
     from . import running
 
-    chosen = {hardware.DEVICE_VARIABLE: device, hardware.JOBS_VARIABLE: jobs}
-    os.environ.update({variable: str(value) for variable, value in chosen.items() if value})
-    if device:
-        hardware.device()
+    _use(device, jobs)
     layout = Layout.of_study(_study)
-    outcome = running.run(layout, recipes or [], sets or [])
+    outcome = running.run(layout, recipes or [], sets or [], final=final)
     warnings = read_document(layout.merge / "findings.json", Findings).warnings()
     if as_json:
         metrics = {own.recipe: own.metrics() for own in outcome.summaries}
@@ -246,11 +253,67 @@ def compare(
 
 
 @app.command()
+def sweep(
+    what: Annotated[
+        str | None, Argument(metavar="[WHAT]", help="A recipe, a YAML file or a preset.")
+    ] = None,
+    grid: Annotated[
+        list[str] | None, Option(metavar="KEY=A,B", help="A param and its values.")
+    ] = None,
+    sets: Sets = None,
+    seeds: Annotated[int | None, Option(help="Training seeds for each cell.")] = None,
+    repeats: Annotated[int | None, Option(help="Times that dev is dealt into folds.")] = None,
+    full: Annotated[bool, Option("--full", help="Run a preset at its paper's sizes.")] = False,
+    name: Annotated[str | None, Option(help="Names its folder and its MLflow runs.")] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only count the fits.")] = False,
+    device: Device = None,
+    jobs: Jobs = None,
+    as_json: Json = False,
+    folder: Folder = None,
+) -> None:
+    """Cross-validate a grid of params on dev, and rank its cells. params.yaml stays as it is."""
+    from ..sweeps.grid import request_for
+    from .sweep_command import sweep_and_show
+
+    _use(device, jobs)
+    request = request_for(what, full=full)
+    request = request.with_flags(grid or [], sets or [], name, seeds=seeds, repeats=repeats)
+    sweep_and_show(Layout.of_study(_study), request, dry_run=dry_run, as_json=as_json)
+
+
+@app.command()
+def explain(
+    recipes: Annotated[list[str] | None, Argument(metavar="[RECIPE]...")] = None,
+    sets: Sets = None,
+    jobs: Jobs = None,
+    as_json: Json = False,
+    folder: Folder = None,
+) -> None:
+    """Test trained recipes under speckle, map what they look at, and show their worst errors."""
+    from .explaining import explain_and_show
+
+    _use(None, jobs)
+    explain_and_show(Layout.of_study(_study), recipes or [], sets or [], as_json=as_json)
+
+
+@app.command()
+def freeze(name: str, as_json: Json = False, folder: Folder = None) -> None:
+    """Pin the cohort, predictions, models, report and environment, under frozen/NAME."""
+    from .freezing import freeze_study
+
+    frozen = freeze_study(Layout.of_study(_study), name)
+    if as_json:
+        return printing.show_json({"frozen": str(frozen)})
+    printing.show(f"Froze the study as {frozen}. Commit frozen/{name}.dvc, and `dvc push`.")
+
+
+@app.command()
 def recipes(as_json: Json = False, folder: Folder = None) -> None:
     """List the built-in recipes and their presets."""
     from ..study.params_file import built_in_recipe
     from ..study.presets import presets
     from ..study.recipe import built_in_recipes
+    from ..sweeps.grid import sweep_presets
 
     described = built_in_recipes() | {name: own.description for name, own in presets().items()}
     found = [
@@ -260,6 +323,8 @@ def recipes(as_json: Json = False, folder: Folder = None) -> None:
     if as_json:
         return printing.show_json(found)
     printing.show_table(list(one.values()) for one in found)
+    printing.show("", "Presets for `sweep`:")
+    printing.show_table(sweep_presets().items())
 
 
 @app.command()

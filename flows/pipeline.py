@@ -77,6 +77,10 @@ class Pipeline:
         with self._repo() as repo:
             repo.commit(stage, force=True)
 
+    def version(self, path: Path) -> None:
+        with self._repo() as repo:
+            repo.add(str(path))
+
     def version_cohort_files(self) -> None:
         """Hand the ledger and the overrides to DVC, and stop if one that it knows is missing."""
         from dvc_data.hashfile.hash import file_md5
@@ -92,8 +96,7 @@ class Pipeline:
             if path.exists() and not (
                 pointer.exists() and file_md5(str(path)) in pointer.read_text()
             ):
-                with self._repo() as repo:
-                    repo.add(str(path))
+                self.version(path)
 
     def extend_ledger(self) -> None:
         """Keep the assignments that an up-to-date `merge` made for new groups.
@@ -118,6 +121,9 @@ class Pipeline:
                 paths = layout.recipe(folder.name)
                 paths.summary.unlink(missing_ok=True)
                 shutil.rmtree(folder)
+        for file in layout.explanations.glob("*.json"):
+            if file.stem not in params.explain:
+                file.unlink()
 
 
 def waiting(stages: Sequence[str], stale: Stale) -> Stale:

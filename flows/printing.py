@@ -26,7 +26,7 @@ def printable(text: str) -> str:
 
 
 def show(*lines: str) -> None:
-    print(printable("\n".join(lines)))
+    print(printable("\n".join(lines)), flush=True)
 
 
 def show_json(value: object) -> None:
@@ -80,3 +80,5 @@ def show_comparison(summaries: Sequence["Summary"]) -> None:
             rows.append((own.recipe, own.kind, title, one.n, one.metrics["auc"], *rates))
     show_table(rows)
     show("* The headline: the worst external source, else test, else cross-validation.")
+    if any(own.sealed for own in summaries):
+        show("The study is sealed. `lesionflow run --final` shows test and external figures.")

@@ -1,6 +1,6 @@
-"""`run` and `status`."""
+"""Bringing a study's stages up to date, and saying which are not."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from .. import progress
@@ -17,6 +17,9 @@ from .pipeline import NEVER_RUN, Pipeline, Stale, waiting
 from .prefect_settings import configure_flow
 from .tracking import sync
 
+Task = tuple[str, Callable[[], None]]
+"""A name for Prefect, and work whose mistakes stop nothing else."""
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -25,24 +28,13 @@ class Outcome:
     mlflow_runs: dict[str, str]
 
 
-def _settle_params(
-    layout: Layout, recipes: Sequence[str], sets: Sequence[str]
-) -> tuple[Params, list[str]]:
+def settle(layout: Layout, file: ParamsFile) -> Params:
     """Nothing is written to params.yaml unless all of it is valid."""
-    file = ParamsFile(layout.params)
-    chosen = list(dict.fromkeys(recipes)) or file.recipe_names() or [DEFAULT_RECIPE]
-    new = [name for name in chosen if name not in file.recipe_names()]
-    for name in new:
-        file.include_recipe(name)
-    for assignment in sets:
-        file.set(assignment, chosen)
-    for name in file.without_outlines(new):
-        progress.note(f"The task has normal images, so {name} takes the segmenter's outlines.")
     params = file.check()
     if all(source.external for source in params.sources.values()):
         raise UserError("The study has no source to train on. Add one with `lesionflow add PATH`.")
     write_stamps(layout, params)
-    return file.save(), chosen
+    return file.save()
 
 
 def _pipeline(layout: Layout) -> Pipeline:
@@ -51,45 +43,85 @@ def _pipeline(layout: Layout) -> Pipeline:
     return Pipeline(layout)
 
 
-def _stale_in_turn(pipeline: Pipeline, stages: list[str], stale: Stale) -> Iterator[str]:
-    """Each stale stage. DVC is asked again after one has run, as its outputs may be unchanged."""
-    current = True
-    for position, stage in enumerate(stages):
-        if not current and stale.get(stage) != NEVER_RUN:
-            stale, current = pipeline.stale(stages[position:]), True
-        if stage in stale:
-            yield stage
-            current = False
-        if stage == "merge":
-            pipeline.extend_ledger()
+class Prepared:
+    """Some of a study's stages, and what DVC says of them."""
 
-
-def run(layout: Layout, recipes: Sequence[str], sets: Sequence[str]) -> Outcome:
-    with locked(layout):
-        params, chosen = _settle_params(layout, recipes, sets)
-        pipeline, stages = _pipeline(layout), stages_of(params, chosen)
-        pipeline.prune(params)
-        pipeline.version_cohort_files()
-        stale, ran = pipeline.stale(stages), []
+    def __init__(self, layout: Layout, params: Params, stages: list[str]) -> None:
+        self._layout, self._stages, self.pipeline = layout, stages, _pipeline(layout)
+        self.pipeline.prune(params)
+        self.pipeline.version_cohort_files()
+        self._stale = self.pipeline.stale(stages)
         for name in (name for name in params.sources if not (layout.data / name).exists()):
-            if f"ingest@{name}" in stale:  # DVC would delete the ingested images, then fail
+            if f"ingest@{name}" in self._stale:  # DVC would delete the ingested images, then fail
                 raise UserError(missing_source(name))
             progress.note(f"data/{name} is absent, so its images are used as last ingested.")
-        if stale:
-            configure_flow(layout)
-            from .training import run_flow
 
-            pipeline.record("stamp")
-            ran = run_flow(layout, chosen, lambda: _stale_in_turn(pipeline, stages, stale))
-        else:
-            pipeline.extend_ledger()
-        summaries = [read_document(layout.recipe(name).summary, Summary) for name in chosen]
-        return Outcome(ran, summaries, {own.recipe: sync(layout, params, own) for own in summaries})
+    def _stale_in_turn(self) -> Iterator[str]:
+        """DVC is asked again after a stage has run, as its outputs may be unchanged."""
+        stale, current = self._stale, True
+        for position, stage in enumerate(self._stages):
+            if not current and stale.get(stage) != NEVER_RUN:
+                stale, current = self.pipeline.stale(self._stages[position:]), True
+            if stage in stale:
+                yield stage
+                current = False
+            if stage == "merge":
+                self.pipeline.extend_ledger()
+
+    def run(
+        self, flow: str, recipes: list[str], then: Callable[[], Iterable[Task]] | None = None
+    ) -> list[str]:
+        """Returns the stages that ran. With nothing to do, Prefect is not even imported."""
+        if not self._stale and not then:
+            self.pipeline.extend_ledger()
+            return []
+        configure_flow(self._layout)
+        from .training import run_flow
+
+        self.pipeline.record("stamp")
+        return run_flow(self._layout, recipes, self._stale_in_turn, flow, then or tuple)
+
+
+def include(file: ParamsFile, recipes: Sequence[str], sets: Sequence[str]) -> list[str]:
+    """Returns the recipes to run."""
+    chosen = list(dict.fromkeys(recipes)) or file.recipe_names() or [DEFAULT_RECIPE]
+    new = [name for name in chosen if name not in file.recipe_names()]
+    for name in new:
+        file.include_recipe(name)
+    for assignment in sets:
+        file.set(assignment, chosen)
+    for name in file.without_outlines(new):
+        progress.note(f"The task has normal images, so {name} takes the segmenter's outlines.")
+    return chosen
+
+
+def update(layout: Layout, params: Params, chosen: list[str], extra: Sequence[str] = ()) -> Outcome:
+    """`extra` stages go before the report. The caller holds the study's lock."""
+    *stages, report = stages_of(params, chosen)
+    ran = Prepared(layout, params, [*stages, *extra, report]).run("lesionflow-run", chosen)
+    summaries = [read_document(layout.recipe(name).summary, Summary) for name in chosen]
+    return Outcome(ran, summaries, {own.recipe: sync(layout, params, own) for own in summaries})
+
+
+def run(layout: Layout, recipes: Sequence[str], sets: Sequence[str], *, final: bool) -> Outcome:
+    with locked(layout):
+        file = ParamsFile(layout.params)
+        sealed = file.is_sealed()
+        chosen = include(file, recipes, sets)
+        if final and file.is_sealed():
+            file.set("merge.sealed=false", [])
+        elif sealed and not final and not file.is_sealed():
+            raise UserError("The study is sealed, and only `lesionflow run --final` opens it.")
+        return update(layout, settle(layout, file), chosen)
+
+
+def stale_stages(layout: Layout) -> tuple[Params, Stale]:
+    params = ParamsFile(layout.params).save()
+    write_stamps(layout, params)
+    stages = stages_of(params) if params.sources else []
+    return params, waiting(stages, _pipeline(layout).stale(stages))
 
 
 def status(layout: Layout) -> tuple[Params, Stale]:
     with locked(layout):
-        params = ParamsFile(layout.params).save()
-        write_stamps(layout, params)
-        stages = stages_of(params) if params.sources else []
-        return params, waiting(stages, _pipeline(layout).stale(stages))
+        return stale_stages(layout)

@@ -17,7 +17,7 @@ from ..study.stamps import read_stamp
 
 
 @contextmanager
-def _saved_anyway(command: str) -> Iterator[None]:
+def saved_anyway(command: str) -> Iterator[None]:
     from mlflow.exceptions import MlflowException
 
     try:
@@ -33,8 +33,7 @@ def register_calibration(layout: Layout, bundle: Path, figures: dict[str, Any]) 
     """The calibrated model's version."""
     from ..reporting.mlflow_record import log_calibration
 
-    mlflow_store.mend(layout)
-    with _saved_anyway("calibrate"):
+    with saved_anyway("calibrate"):
         return log_calibration(layout, bundle, figures)
 
 
@@ -49,10 +48,8 @@ def sync(layout: Layout, params: Params, summary: Summary) -> str:
     from ..reporting.mlflow_record import log_result
     from ..study.storage import replace_file
 
-    # Exclusion rules stay behind, as they may list patients.
-    merge = params.merge.model_dump(mode="json", exclude={"exclude"}, exclude_none=True)
-    context = {"code": {"version": __version__, "hash": code}, "merge": merge}
-    with _saved_anyway("run"):
+    context = {"code": {"version": __version__, "hash": code}, "merge": params.merge.shareable()}
+    with saved_anyway("run"):
         run = log_result(layout, summary, key, context)
     replace_file(mlflow_store.receipt(layout, key), run.encode())
     progress.note(f"Logged {summary.recipe} to MLflow.")

@@ -1,8 +1,9 @@
-"""The Prefect flow: one task for each stale stage."""
+"""The Prefect flow: one task for each stale stage, and for each trial of a sweep."""
 
 import signal
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from prefect import flow, get_client, task
@@ -18,6 +19,17 @@ RETRY_DELAYS = [2.0, 10.0]
 def _is_passing(task: Any, task_run: Any, state: Any) -> bool:
     fault = state.result(raise_on_failure=False)
     return isinstance(fault, StageFailed) and fault.passing
+
+
+@contextmanager
+def _unspoken(name: str) -> Iterator[None]:
+    """Keep a fault's message, and its traceback, from Prefect's store."""
+    try:
+        yield
+    except StageFailed:
+        raise
+    except Exception as error:
+        raise StageFailed(name, error) from None
 
 
 def _start_server() -> None:
@@ -37,11 +49,18 @@ def _start_server() -> None:
         raise UserError(f"Prefect's server does not answer ({fault}). Check PREFECT_API_URL.")
 
 
-def run_flow(layout: Layout, recipes: list[str], stale: Callable[[], Iterator[str]]) -> list[str]:
-    """Run the stages that `stale` yields, and return their names.
+def run_flow(
+    layout: Layout,
+    recipes: list[str],
+    stale: Callable[[], Iterable[str]],
+    name: str = "lesionflow-run",
+    then: Callable[[], Iterable[tuple[str, Callable[[], None]]]] = tuple,
+) -> list[str]:
+    """Run the stages that `stale` yields, then the named tasks, and return the stages.
 
     Prefect is told only names: a path could identify a patient.
     """
+    pending: dict[str, Callable[[], None]] = {}
 
     @task(
         task_run_name="{stage}",
@@ -54,12 +73,27 @@ def run_flow(layout: Layout, recipes: list[str], stale: Callable[[], Iterator[st
         reproduce(layout, stage)
         return stage
 
-    @flow(name="lesionflow-run", persist_result=False)
+    @task(task_run_name="{trial}", cache_policy=NO_CACHE)
+    def run_trial(trial: str) -> None:
+        with _unspoken(trial):
+            pending.pop(trial)()
+
+    @flow(name=name, persist_result=False)
     def run_study(recipes: list[str]) -> list[str]:
-        return [run_stage(stage) for stage in stale()]
+        with _unspoken("the flow"):
+            ran = [run_stage(stage) for stage in stale()]
+            for title, work in then():
+                pending[title] = work
+                try:
+                    run_trial(title)
+                except StageFailed as failure:
+                    if not isinstance(failure.cause, UserError):
+                        raise
+        return ran
 
     _start_server()
     try:
         return run_study(recipes)
     except StageFailed as failure:
-        raise failure.cause or failure from None
+        fault = failure.cause or failure
+    raise fault

@@ -2,8 +2,9 @@
 
 import errno
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import cast
 
 from .. import progress
 from ..digests import file_digest
@@ -26,7 +27,8 @@ def _inputs(stage: str, layout: Layout, params: Params) -> tuple[object, Stamp] 
         files = [file_digest(path) for path in (layout.ledger, layout.overrides) if path.exists()]
         own = params.sources, params.merge, files
     elif name:
-        own = (params.sources if kind == "ingest" else params.recipes).get(name)
+        sections = {"ingest": params.sources, "explain": params.explain}
+        own = cast(Mapping[str, object], sections.get(kind, params.recipes)).get(name)
     return None if own is None else (own, stamp_of(stage, layout, params))
 
 

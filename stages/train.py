@@ -1,7 +1,6 @@
 """Fit a model per fold and a final one, calibrate it, choose its threshold, and bundle it."""
 
 import shutil
-from functools import partial
 
 import numpy as np
 
@@ -13,24 +12,19 @@ from ..methods.states import nest
 from ..study.cache import read_state, write_state
 from ..study.code import libraries_of
 from ..study.familiarity import familiarity_state
-from ..study.fitting import each_fold
 from ..study.insights import write_insights
 from ..study.layout import RecipePaths
 from ..study.recipe import Recipe
 from ..study.samples import FINAL, Samples
 from ..study.tensors import write_tensors
-from ..study.training import fit_fold
+from ..study.training import fit_folds
 from ._runner import run_recipe_stage
 
 
 def train(paths: RecipePaths, recipe: Recipe) -> None:
     """Dev rows are scored by the fold that held them out, and the rest by the final model."""
     samples, settings = Samples.read(paths), recipe.train
-    fit, every = partial(fit_fold, paths, recipe), [*samples.folds(), FINAL]
-    fits = each_fold(fit, every, "Fitting", threadsafe=settings.model.threadsafe)
-    logits = np.zeros((len(samples.cases), len(samples.classes)))
-    for fold, fitted in fits.items():
-        logits[samples.scored(fold)] = fitted.logits
+    fits, logits = fit_folds(paths, recipe, samples, [*samples.folds(), FINAL])
     dev = np.flatnonzero(samples.fold_of >= 0)
     labels, folds = samples.labels[dev], samples.fold_of[dev]
     point = fit_operating_point(logits[dev], labels, settings.sensitivity)

@@ -43,6 +43,9 @@ def validate(paths: RecipePaths, recipe: Recipe) -> None:
     ineligible = labelled.loc[~labelled["case_id"].isin(predictions["case_id"]), ["source", "file"]]
     params = card.recipe.model_dump(mode="json", exclude={"validation"})
     findings = read_document(paths.merge / "findings.json", Findings)
+    insights = read_insights(paths.train)
+    if findings.sealed:
+        predictions, insights = predictions[predictions["split"] == "dev"], insights.of_dev()
     traits, settings = read_frame(paths.merge / "traits.parquet"), recipe.validation
     rows, normals = predictions.merge(traits, on="case_id"), paths.mask / "normals.parquet"
     if adapt := card.recipe.train.adapt:
@@ -64,9 +67,10 @@ def validate(paths: RecipePaths, recipe: Recipe) -> None:
             "cohort": findings.cohort,
             "training": card.training_data,
             "traits": digest(traits.to_csv()),
+            **({"sealed": "yes"} if findings.sealed else {}),
         },
         reduced=shortfalls(params, settings.paper),
-        insights=read_insights(paths.train),
+        insights=insights,
         units=score_units(rows, card.classes, settings.resamples, settings.seed),
         withheld=withheld(traits),
         versions=card.versions,

@@ -42,7 +42,7 @@ def test_a_file_that_a_yaml_writer_has_restyled_gains_the_same_entries(tmp_path,
         stages = yaml.load(text)["stages"]
         return [
             {key: sorted(map(str, own)) for key, own in stage.items()}
-            for stage in (stages["validate"]["do"], stages["report"])
+            for stage in (stages["validate"]["do"], stages["explain"]["do"], stages["report"])
         ]
 
     yaml = YAML(typ="safe")

@@ -126,8 +126,11 @@ def assemble(
         conflicts=int(rows["conflict"].sum()),
         repairs=repairs,
         folds_by_source=settings.splits.by_source,
+        sealed=settings.sealed,
         probes=run_probes(
-            rows, classes[-1], lambda own: screening.outline_shapes(own, packs, cache)
+            rows[rows["split"] == "dev"] if settings.sealed else rows,
+            classes[-1],
+            lambda own: screening.outline_shapes(own, packs, cache),
         ),
     )
     notices = [(name, *one) for name, own in sorted(sources.items()) for one in own.about.notices]

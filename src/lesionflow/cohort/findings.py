@@ -1,5 +1,7 @@
 """What the audit found, in counts and sentences that name no file or patient."""
 
+from collections.abc import Mapping
+
 from pydantic import BaseModel
 
 SUSPICIOUS, DAMNING = 0.7, 0.9
@@ -48,6 +50,11 @@ class Findings(BaseModel, frozen=True):
     repairs: list[str]
     probes: list[Probe]
     folds_by_source: bool = False
+    sealed: bool = False
+
+    def covers(self, data: Mapping[str, str]) -> bool:
+        """Whether results with these hashes of their data are of this cohort, and may be shown."""
+        return data["cohort"] == self.cohort and ("sealed" in data or not self.sealed)
 
     def warnings(self) -> list[str]:
         lines = []

@@ -71,6 +71,12 @@ class Merge(Section):
     keep_conflicts: bool = Field(False, description="Keep copies whose labels disagree")
     pool_organs: bool = Field(False, description="Allow more than one organ")
     pool_modalities: bool = Field(False, description="Allow more than one modality")
+    sealed: bool = Field(
+        False,
+        strict=True,
+        description="Show only dev figures, until `run --final`",
+        exclude_if=lambda own: not own,
+    )
 
     @field_validator("task", mode="before")
     @classmethod
@@ -92,6 +98,10 @@ class Merge(Section):
 
     def _positive(self) -> str:
         return self.positive or self.task.get("malignant", "")
+
+    def shareable(self) -> dict[str, Any]:
+        """For MLflow. Exclusion rules stay behind, as they may list patients."""
+        return self.model_dump(mode="json", exclude={"exclude"}, exclude_none=True)
 
     def classes(self) -> tuple[str, ...]:
         """In name order, but with the positive class last."""

@@ -15,7 +15,7 @@ from lesionflow.evaluation.summary import ALL, Slice
 from lesionflow.evaluation.units import UNITS, aggregate
 
 
-def _outcomes(rows: pd.DataFrame, classes: tuple[str, ...]) -> Outcomes:
+def outcomes_of(rows: pd.DataFrame, classes: tuple[str, ...]) -> Outcomes:
     return Outcomes(
         labels=rows["label"].map(classes.index).to_numpy(int),
         predicted=rows["predicted"].map(classes.index).to_numpy(int),
@@ -26,7 +26,7 @@ def _outcomes(rows: pd.DataFrame, classes: tuple[str, ...]) -> Outcomes:
 
 def with_isotonic(predictions: pd.DataFrame, classes: tuple[str, ...]) -> pd.DataFrame:
     """Adds an `isotonic_<class>` column for each class."""
-    outcomes = _outcomes(predictions, classes)
+    outcomes = outcomes_of(predictions, classes)
     folds = predictions["fold"].where(predictions["split"] == "dev").fillna(-1).to_numpy(int)
     mapped = isotonic(outcomes.probabilities, outcomes.labels, folds)
     return predictions.assign(
@@ -49,7 +49,7 @@ def _detection(one: Slice, rows: pd.DataFrame, normals: pd.DataFrame | None) -> 
 
 def _score(rows: pd.DataFrame, classes: tuple[str, ...], resamples: int, seed: int) -> Slice:
     """The rows, which are of one split, as a pool of their sources."""
-    outcomes, several = _outcomes(rows, classes), len(classes) > 2
+    outcomes, several = outcomes_of(rows, classes), len(classes) > 2
     versions = {"Platt": outcomes.probabilities}
     if f"isotonic_{classes[0]}" in rows:
         versions["isotonic"] = rows[[f"isotonic_{name}" for name in classes]].to_numpy()
@@ -116,7 +116,7 @@ def score_slices(
         more: dict[str, object] = {"detection": _detection(one, rows, normals)}
         more["left_out"] = by_source and one.split == "dev" and one.source != ALL
         if one.is_shown:
-            outcomes = _outcomes(rows, classes)
+            outcomes = outcomes_of(rows, classes)
             more["subgroups"] = score_subgroups(rows, outcomes, resamples, seed)
             if "birads" in rows:
                 categories = rows["birads"].to_numpy(float)
@@ -148,7 +148,9 @@ def score_folds(
     return {
         int(fold): {
             name: found.value
-            for name, found in estimate(_outcomes(dev[dev["fold"] == fold], classes), 0, 0).items()
+            for name, found in estimate(
+                outcomes_of(dev[dev["fold"] == fold], classes), 0, 0
+            ).items()
         }
         for fold in sorted(dev["fold"].unique())
     }

@@ -72,6 +72,9 @@ class Insights(BaseModel, frozen=True):
     rules: list[str] = []
     scatter: list[Points] = []
 
+    def of_dev(self) -> "Insights":
+        return self.model_copy(update={"scatter": [p for p in self.scatter if p.split == "dev"]})
+
 
 class Slice(BaseModel, frozen=True):
     """The figures of one source, or all of them, within one split."""
@@ -131,6 +134,10 @@ class Summary(BaseModel, frozen=True):
     """The kind of bootstrap interval. The default describes summaries that do not say."""
 
     @property
+    def sealed(self) -> bool:
+        return "sealed" in self.data
+
+    @property
     def adapted(self) -> bool:
         """Whether the model looked at an external source's unlabelled images."""
         return "adapt" in self.params.get("train", {})
@@ -184,6 +191,7 @@ class Summary(BaseModel, frozen=True):
             "track": self.track,
             "reduced": bool(self.reduced),
             "adapted": self.adapted,
+            "sealed": self.sealed,
             "threshold": self.threshold,
             "ineligible": self.ineligible,
             "headline": {"split": top.split, "source": top.source, **flat(top)},

@@ -97,6 +97,9 @@ class Predictor:
         """With the region that this model uses. None if it is unlike the training data."""
         if self._familiar and not is_familiar(self._familiar, scan.pixels):
             return None
+        return self.located(scan)
+
+    def located(self, scan: Scan) -> Scan:
         if self.outlined:
             return scan
         bare = replace(scan, region=None)
@@ -138,9 +141,13 @@ class Predictor:
         views = {name: np.stack([own.views[name] for own in samples]) for name in recipe.transform}
         return Batch(blocks, views)
 
+    def batch(self, scans: Sequence[Scan]) -> Batch:
+        """The views and features of scans that have been `located`."""
+        return self._batch([*map(self._sample, scans)])
+
     def logits(self, scans: Sequence[Scan]) -> Floats:
-        """Before calibration, of scans that have been through `as_seen`."""
-        return self.bundle.logits(self._batch([*map(self._sample, scans)]))
+        """Before calibration."""
+        return self.bundle.logits(self.batch(scans))
 
     def _answer(self, read: _Read, scan: Scan, logits: Floats) -> Prediction:
         point = self.bundle.card.operating_point

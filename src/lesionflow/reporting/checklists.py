@@ -6,12 +6,11 @@ The numbers are those of Tejani et al. (doi:10.1148/ryai.240300) and Collins et 
 
 from collections.abc import Sequence
 
-from lesionflow.cohort.findings import Findings
-from lesionflow.evaluation.summary import Summary
 from lesionflow.reporting.cohort_flow import Flow
 from lesionflow.reporting.methods_text import listing
 from lesionflow.reporting.tables import Row
 from lesionflow.study.recipe import Recipe
+from lesionflow.study.results import Results
 
 AUTHOR = "For the author"
 
@@ -23,7 +22,7 @@ _LEFT = (
     ("Why the sample is large enough", "21", "10"),
     ("How the settings and labels of the sources differ", "", "16"),
     ("Steps taken for fairness", "", "14"),
-    ("Robustness, explanations, and a review of the errors", "30, 31, 39", ""),
+    ("A review of the errors", "39", ""),
     ("Interpretation, limitations and use in practice", "40, 41", "25, 26, 27a-c"),
     ("Ethics, registration, protocol and patient involvement", "34, 42", "17, 18c, 18d, 19"),
     ("Funding and conflicts of interest", "44", "18a, 18b"),
@@ -31,10 +30,10 @@ _LEFT = (
 )
 
 
-def _answers(
-    findings: Findings, flows: Sequence[Flow], summaries: Sequence[Summary], scored: int
-) -> list[tuple[str, str, str, str]]:
+def _answers(results: Results, flows: Sequence[Flow]) -> list[tuple[str, str, str, str]]:
     """An empty answer leaves the topic to the author."""
+    findings, summaries, scored = results.findings, results.summaries, results.scored
+    explained = results.explanations and f"The sections on {listing(results.explanations)}."
     listed, left_out = sum(f.images for f in flows), sum(sum(f.left_out.values()) for f in flows)
     sources = listing(f"{own.name} ({own.title})" for own in findings.sources)
     slices = [one for own in summaries for one in own.shown()]
@@ -101,6 +100,7 @@ def _answers(
             "12e, 23a",
             f"The comparison and each recipe's tables, with 95% {kinds} intervals over groups.",
         ),
+        ("Robustness, and explanations of the model", "30, 31", "", explained or ""),
         ("Testing on the training sources", "32", "12c", f"In cross-validation{held_out}."),
         ("Testing elsewhere", "33", "", f"On {listing(external)}." if external else ""),
         ("Differences between sources", "", "12d, 23b", "Each recipe's metrics are by source."),
@@ -119,10 +119,8 @@ def _answers(
     ]
 
 
-def checklist(
-    findings: Findings, flows: Sequence[Flow], summaries: Sequence[Summary], scored: int
-) -> list[Row]:
-    items = [*_answers(findings, flows, summaries, scored), *((*own, "") for own in _LEFT)]
+def checklist(results: Results, flows: Sequence[Flow]) -> list[Row]:
+    items = [*_answers(results, flows), *((*own, "") for own in _LEFT)]
     return [
         {"Topic": topic, "CLAIM 2024": claim, "TRIPOD+AI": tripod, "Answer": answer or AUTHOR}
         for topic, claim, tripod, answer in sorted(items, key=lambda own: not own[3])

@@ -44,14 +44,14 @@ def _differences(one: SliceComparison) -> Rows:
 
 def _ranks(one: SliceComparison) -> Rows:
     if one.ranking:
-        overall = one.ranking.model_dump(exclude={"mean_ranks"})
+        overall = one.ranking.model_dump(exclude={"mean_ranks", "over"})
         for name, rank in one.ranking.mean_ranks.items():
             yield {"entry": name, "track": one.scores[name].track, "mean_rank": rank, **overall}
 
 
 def write_comparison(out: Path, comparison: Comparison) -> None:
     """A file that this comparison lacks is removed, lest an earlier one's pass for it."""
-    from lesionflow.reporting.comparison_plots import critical_difference_plot, forest_plot
+    from lesionflow.reporting.comparison_plots import forest_plot, ranks_plot
 
     if blocking := [own for own in (out, *out.parents) if own.is_file()]:
         raise UserError(f"{blocking[0]} is a file. Give --out a folder.")
@@ -73,7 +73,7 @@ def write_comparison(out: Path, comparison: Comparison) -> None:
         out / "finding.txt", "\n".join([*comparison.finding, *comparison.notes, ""]).encode()
     )
     replace_file(out / "forest.svg", forest_plot(comparison))
-    if diagram := critical_difference_plot(comparison.slices[0]):
+    if diagram := ranks_plot(comparison.slices[0]):
         replace_file(out / "critical-difference.svg", diagram)
     else:
         (out / "critical-difference.svg").unlink(missing_ok=True)

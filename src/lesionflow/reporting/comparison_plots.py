@@ -1,12 +1,14 @@
 """A comparison's figures, as SVG."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from lesionflow.evaluation.comparison.result import Comparison, SliceComparison, p_text
+from lesionflow.evaluation.comparison.result import Comparison, Ranking, SliceComparison, p_text
 from lesionflow.reporting.drawing import saved, style
 
 _INCHES_A_ROW = 0.28
@@ -44,14 +46,21 @@ def forest_plot(comparison: Comparison) -> bytes:
     return saved(figure, tight=True)
 
 
+def ranks_plot(one: SliceComparison) -> bytes | None:
+    where = f"{one.title} (n = {one.n})"
+    return critical_difference_plot(one.ranking, where, partial(_labelled, one))
+
+
 @style()
-def critical_difference_plot(one: SliceComparison) -> bytes | None:
-    """Mean ranks over folds. None where there is no ranking."""
-    if one.ranking is None or (critical := one.ranking.critical_difference) is None:
+def critical_difference_plot(
+    ranking: Ranking | None, where: str, label: Callable[[str], str] = str
+) -> bytes | None:
+    """Mean ranks. None where there is no ranking."""
+    if ranking is None or (critical := ranking.critical_difference) is None:
         return None
     from scikit_posthocs import critical_difference_diagram
 
-    ranks = pd.Series({_labelled(one, name): own for name, own in one.ranking.mean_ranks.items()})
+    ranks = pd.Series({label(name): own for name, own in ranking.mean_ranks.items()})
     # The diagram wants p-values, but asks only which side of the level each is on.
     joined = np.abs(np.subtract.outer(ranks.to_numpy(), ranks.to_numpy())) <= critical
     figure = Figure(figsize=(4.5, 0.8 + _INCHES_A_ROW * len(ranks)))
@@ -68,7 +77,7 @@ def critical_difference_plot(one: SliceComparison) -> bytes | None:
     )
     axes.set_xticks(range(1, len(ranks) + 1))
     caption = (
-        f"Mean rank by AUC in {one.title} (n = {one.n}); 1 is the best.\n{one.ranking}\n"
+        f"Mean rank by AUC in {where}; 1 is the best.\n{ranking}\n"
         f"A bar joins entries within Nemenyi's critical difference, {critical:.2f}."
     )
     axes.text(0.5, -0.1, caption, transform=axes.transAxes, ha="center", va="top")

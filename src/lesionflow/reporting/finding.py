@@ -61,7 +61,9 @@ def _context(summary: Summary, top: Slice) -> Iterator[str]:
     test, auc = summary.pooled("test"), top.metrics["auc"]
     if auc.low is not None and auc.low <= 0.5:
         yield "The range reaches down to 0.5, so these images do not show that it beats guessing."
-    if top.split != "external":
+    if summary.sealed:
+        yield "The study is sealed: test and external figures stay hidden until `run --final`."
+    elif top.split != "external":
         yield "No external source could be scored, so this does not show how it will do elsewhere."
     elif test and test.metrics["auc"].value is not None:
         yield (

@@ -3,7 +3,7 @@
 import importlib.util
 import logging
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from mlflow.types import ColSpec, Schema
 from lesionflow import __version__
 from lesionflow.digests import digest
 from lesionflow.evaluation.summary import ALL, Summary
+from lesionflow.explanations.result import Cost, Explanation
 from lesionflow.inference.bundle import read_card
 from lesionflow.reporting import mlflow_store
 from lesionflow.study.layout import Layout
@@ -23,22 +24,27 @@ from lesionflow.study.layout import Layout
 _KEY = "lesionflow.result"
 
 
-def _flat(tree: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+def flat(tree: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
     steps = isinstance(tree, list) and any(isinstance(one, dict) for one in tree)
     if steps or (isinstance(tree, dict) and tree):
         for key, value in enumerate(tree) if steps else tree.items():
-            yield from _flat(value, f"{prefix}{key}.")
+            yield from flat(value, f"{prefix}{key}.")
     else:
         yield prefix[:-1], tree
 
 
 def _metrics(summary: Summary) -> list[Metric]:
-    values = [(key.replace(f".{ALL}.", "."), value, 0) for key, value in _flat(summary.metrics())]
+    values = [(key.replace(f".{ALL}.", "."), value, 0) for key, value in flat(summary.metrics())]
     for fold, own in summary.folds.items():
         values += [(f"fold.{name}", value, fold) for name, value in own.items()]
     for name, curve in summary.insights.epochs.items():
         values += [(f"epoch.{name}", value, epoch) for epoch, value in enumerate(curve, 1)]
     values += [(f"importance.{k}", v, 0) for k, v in summary.insights.importance.items()]
+    return as_metrics(values)
+
+
+def as_metrics(values: Iterable[tuple[str, Any, int]]) -> list[Metric]:
+    """From names, values and steps. What is not a number is left out."""
     now = int(pd.Timestamp.now("UTC").timestamp() * 1000)
     return [Metric(k, v, now, step) for k, v, step in values if type(v) in (int, float)]
 
@@ -54,6 +60,16 @@ def _experiment(client: mlflow.MlflowClient, layout: Layout) -> str:
     return client.create_experiment(
         name, folder, tags | ({"lesionflow.artifacts": folder} if folder else {})
     )
+
+
+def connect(layout: Layout) -> tuple[mlflow.MlflowClient, str]:
+    """A client of the study's store, and its experiment's id."""
+    logging.getLogger("mlflow").setLevel(logging.ERROR)
+    logging.getLogger("alembic").setLevel(logging.ERROR)
+    mlflow_store.mend(layout)
+    mlflow.set_tracking_uri(mlflow_store.tracking_uri(layout))
+    client = mlflow.MlflowClient()
+    return client, _experiment(client, layout)
 
 
 def _log_model(bundle: Path) -> None:
@@ -93,11 +109,7 @@ def _log_once(
 
     A run counts only once it is finished, so one that a crash cut short is replaced.
     """
-    logging.getLogger("mlflow").setLevel(logging.ERROR)
-    logging.getLogger("alembic").setLevel(logging.ERROR)
-    mlflow.set_tracking_uri(mlflow_store.tracking_uri(layout))
-    client = mlflow.MlflowClient()
-    experiment = _experiment(client, layout)
+    client, experiment = connect(layout)
     for old in client.search_runs([experiment], f"tags.`{_KEY}` = '{key}'"):
         if old.info.status == "FINISHED":
             return str(old.info.run_id)
@@ -125,7 +137,7 @@ def log_result(layout: Layout, summary: Summary, key: str, context: dict[str, An
     paths = layout.recipe(summary.recipe)
 
     def fill(client: mlflow.MlflowClient, run: str) -> None:
-        params = [Param(k, str(v)) for k, v in _flat(summary.params | {"merge": context["merge"]})]
+        params = [Param(k, str(v)) for k, v in flat(summary.params | {"merge": context["merge"]})]
         client.log_batch(run, _metrics(summary), params)
         for name in ("roc.png", "confusion.png", "metrics.json"):
             client.log_artifact(run, str(paths.results / name))
@@ -134,8 +146,10 @@ def log_result(layout: Layout, summary: Summary, key: str, context: dict[str, An
         for folder in (paths.results / name for name in ("figures", "tables")):
             if folder.is_dir():
                 client.log_artifacts(run, str(folder), folder.name)
+        if (shared := layout.report.with_suffix(".files")).is_dir():
+            client.log_artifacts(run, str(shared), "study")
 
-    tags = dict(_flat({"data": summary.data, "code": context["code"]}))
+    tags = dict(flat({"data": summary.data, "code": context["code"]}))
     tags["reduced"] = "; ".join(summary.reduced) or "no"
     return _log_once(layout, key, f"{summary.recipe}-{key[:6]}", paths.bundle, tags, fill)
 
@@ -144,7 +158,7 @@ def log_calibration(layout: Layout, bundle: Path, figures: dict[str, Any]) -> st
     """Returns the model's version."""
 
     def fill(client: mlflow.MlflowClient, run: str) -> None:
-        for name, value in _flat(figures):
+        for name, value in flat(figures):
             if value is not None:
                 client.log_metric(run, name, value)
 
@@ -153,3 +167,17 @@ def log_calibration(layout: Layout, bundle: Path, figures: dict[str, Any]) -> st
     run = _log_once(layout, digest(bundle.name), f"{card.name}-{bundle.name}", bundle, tags, fill)
     versions = mlflow.MlflowClient().search_model_versions(f"run_id = '{run}'")
     return str(versions[0].version) if versions else "deleted"
+
+
+def log_explanation(layout: Layout, run: str, explained: Explanation, cost: Cost) -> None:
+    """Into the recipe's own run. The gallery stays behind."""
+    values = {f"cost.{name}": value for name, value in cost}
+    for one in explained.robustness:
+        values[f"speckle.{one.title}.{one.noise}-{one.sigma:g}.auc"] = one.metrics["auc"].value
+    for own in explained.pointing:
+        values |= {f"pointing.{own.title}.{k}": getattr(own, k).value for k in ("hits", "chance")}
+    client = connect(layout)[0]
+    client.log_batch(run, as_metrics((k.replace(": ", "."), v, 0) for k, v in values.items()))
+    for file in (layout.recipe(explained.recipe).results / "explanations").iterdir():
+        if file.suffix in (".csv", ".svg"):
+            client.log_artifact(run, str(file), "explanations")

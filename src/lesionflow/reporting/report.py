@@ -4,24 +4,27 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-import pandas as pd
 from matplotlib.figure import Figure
 
 from lesionflow.cohort.findings import SUSPICIOUS, Findings
 from lesionflow.evaluation.intervals import Estimate
 from lesionflow.evaluation.summary import Summary
 from lesionflow.evaluation.units import RULE
+from lesionflow.explanations.result import MAPS, Explanation
 from lesionflow.reporting.checklists import checklist
 from lesionflow.reporting.cohort_flow import flow_chart, flow_table, flows_of
+from lesionflow.reporting.comparison_plots import ranks_plot
 from lesionflow.reporting.drawing import forest, saved, style
+from lesionflow.reporting.explanation_files import explanation_tables, robustness_plot
 from lesionflow.reporting.finding import GIVEN, finding, leaders
 from lesionflow.reporting.methods_text import decision_rule, recipe_methods, study_methods
 from lesionflow.reporting.pages import data_uri, write_page
 from lesionflow.reporting.plots import figure_files
-from lesionflow.reporting.tables import Row, as_frame, comparison_table, recipe_tables
+from lesionflow.reporting.tables import Row, as_frame, comparison_table, paired_table, recipe_tables
 from lesionflow.study.cache import Cache
 from lesionflow.study.frames import write_csv
 from lesionflow.study.params import Params
+from lesionflow.study.results import Results
 from lesionflow.study.storage import replace_file
 
 
@@ -47,29 +50,29 @@ def _embedded(files: dict[str, bytes]) -> dict[str, str]:
     return {name.removesuffix(".svg"): data_uri(files[name], "svg+xml") for name in figures}
 
 
-def write_report(
-    path: Path,
-    params: Params,
-    findings: Findings,
-    cases: pd.DataFrame,
-    summaries: Sequence[Summary],
-    scored: int,
-    cache: Cache,
-) -> None:
-    """The page, and beside it a folder of the study's own figures and tables.
+def _explained(explained: Explanation | None) -> dict[str, object] | None:
+    return explained and {
+        "tables": explanation_tables(explained),
+        "figure": data_uri(robustness_plot(explained), "svg+xml"),
+        "map": MAPS.get(explained.map or ""),
+    }
 
-    A recipe last run on another cohort is named but not compared.
-    """
-    current = [own for own in summaries if own.data["cohort"] == findings.cohort]
-    flows = flows_of(findings, cases)
+
+def write_report(path: Path, params: Params, results: Results, cache: Cache) -> None:
+    """The page, and beside it a folder of the study's own figures and tables."""
+    findings, current, compared = results.findings, results.summaries, results.comparison
+    flows = flows_of(findings, results.cases)
     with style():
         figures = {"cohort.svg": saved(flow_chart(flows))}
         figures |= {"comparison.svg": saved(_comparison_plot(current))} if current else {}
+    if compared and (diagram := ranks_plot(compared.slices[0])):
+        figures["critical-difference.svg"] = diagram
     tables = {
         "cohort": flow_table(flows),
         "shortcuts": _shortcuts(findings),
         "comparison": comparison_table(current),
-        "checklist": checklist(findings, flows, current, scored) if current else [],
+        "paired-tests": paired_table(compared) if compared else [],
+        "checklist": checklist(results, flows) if current else [],
     }
     folder = path.with_suffix(".files")  # no recipe's folder can have this name
     shutil.rmtree(folder, ignore_errors=True)
@@ -84,6 +87,7 @@ def write_report(
             "tables": recipe_tables(own),
             "decision": decision_rule(own),
             "methods": recipe_methods(own),
+            "explained": _explained(results.explanations.get(own.recipe)),
         }
         for own in current
     }
@@ -94,12 +98,13 @@ def write_report(
         findings=findings,
         summaries=current,
         leaders=leaders(current),
-        outdated=[own.recipe for own in summaries if own not in current],
+        outdated=results.outdated,
+        compared=compared,
         figures=_embedded(figures),
         tables=tables,
         details=details,
         methods=study_methods(findings, params.merge),
-        scored=scored,
+        scored=results.scored,
         given=GIVEN,
         unit_rule=RULE,
         suspicious=SUSPICIOUS,

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import pandas as pd
 
+from lesionflow.evaluation.comparison.result import Comparison, p_text
 from lesionflow.evaluation.intervals import Estimate
 from lesionflow.evaluation.summary import ALL, Slice, Summary
 
@@ -81,6 +82,27 @@ def comparison_table(summaries: Sequence[Summary]) -> list[Row]:
         for own in summaries
         for one in reversed(own.shown())
     ]
+
+
+def paired_table(comparison: Comparison) -> list[Row]:
+    """Each entry against its slice's leader, by the test that decides the pair."""
+    rows: list[Row] = []
+    for one in reversed(comparison.slices):
+        for name, own in list(one.scores.items())[1:]:
+            pair = one.pair(one.leader, name)
+            rows.append(
+                {
+                    "Scored on": one.title,
+                    "Shared images": one.n,
+                    "Recipe": name,
+                    "Track": own.track,
+                    "Against": f"{one.leader} ({one.scores[one.leader].track})",
+                    "Behind in AUC by": pair.lead_of(one.leader, test := pair.deciding()),
+                    "p": p_text(test.p_holm),
+                    "Test": test.method,
+                }
+            )
+    return rows
 
 
 def as_frame(rows: Sequence[Row]) -> pd.DataFrame:

@@ -14,7 +14,7 @@ from lesionflow.progress import ERROR_FILE_VARIABLE
 from lesionflow.study.creation import create_study
 from lesionflow.study.layout import Layout
 from lesionflow.study.locking import locked
-from lesionflow.study.params_file import DEFAULT_RECIPE, load_params
+from lesionflow.study.params_file import DEFAULT_RECIPE, ParamsFile, load_params
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -25,6 +25,20 @@ if TYPE_CHECKING:
 
 PathLike = str | os.PathLike[str]
 _TEXT_COLUMNS = ("source", "file", "label", "predicted", "patient", "finding")
+Changes = Mapping[str, Any] | None
+
+
+def _assignments(flag: str, changes: Changes) -> list[str]:
+    return [f"--{flag}={key}={json.dumps(value)}" for key, value in (changes or {}).items()]
+
+
+def _flags(**options: object) -> list[str]:
+    given = {key.replace("_", "-"): own for key, own in options.items() if own is not None}
+    return [
+        f"--{key}" if own is True else f"--{key}={own}"
+        for key, own in given.items()
+        if own is not False
+    ]
 
 
 class Study:
@@ -34,8 +48,13 @@ class Study:
         self.layout = Layout.of_study(Path(root))
 
     @classmethod
-    def init(cls, root: PathLike) -> Self:
-        return cls(create_study(Path(root)).root)
+    def init(cls, root: PathLike, *, sealed: bool = False) -> Self:
+        layout = create_study(Path(root))
+        if sealed:
+            file = ParamsFile(layout.params)
+            file.set("merge.sealed=true", [])
+            file.save()
+        return cls(layout.root)
 
     def add(self, path: PathLike, *, table: PathLike | None = None, **options: Any) -> "Survey":
         """Options are `name`, `dry_run`, and the keys of a source in params.yaml."""
@@ -46,7 +65,7 @@ class Study:
                 self.layout, Path(path), table=Path(table) if table else None, **options
             )
 
-    def _command(self, *arguments: str) -> Any:
+    def _command(self, *arguments: str) -> dict[str, Any]:
         """Prefect and MLflow keep one configuration per process, so each run gets its own."""
         command = [sys.executable, "-m", "lesionflow.flows", "-C", str(self.layout.root)]
         with tempfile.TemporaryDirectory() as folder:
@@ -59,13 +78,32 @@ class Study:
             if error.exists():
                 raise UserError(error.read_text("utf-8"))
         done.check_returncode()
-        return json.loads(done.stdout)
+        return dict(json.loads(done.stdout))
 
-    def run(self, *recipes: str, set: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    def run(self, *recipes: str, set: Changes = None, final: bool = False) -> dict[str, Any]:
         """Rerun what is stale. Returns `ran`, the stages, and `recipes`, their metrics."""
-        sets = [f"--set={key}={json.dumps(value)}" for key, value in (set or {}).items()]
-        outcome: dict[str, Any] = self._command("run", *recipes, *sets)
-        return outcome
+        return self._command("run", *recipes, *_assignments("set", set), *_flags(final=final))
+
+    def sweep(
+        self,
+        what: PathLike | None = None,
+        *,
+        grid: Changes = None,
+        set: Changes = None,
+        **options: Any,
+    ) -> dict[str, Any]:
+        """Options are the command's. Returns the `cells`, from the best down, and the `axes`."""
+        changes = *_assignments("grid", grid), *_assignments("set", set)
+        return self._command(
+            "sweep", *map(os.fspath, filter(None, [what])), *changes, *_flags(**options)
+        )
+
+    def explain(self, *recipes: str, set: Changes = None) -> dict[str, Any]:
+        """Each recipe's robustness, pointing game, importance and cost."""
+        return dict(self._command("explain", *recipes, *_assignments("set", set))["recipes"])
+
+    def freeze(self, name: str) -> Path:
+        return Path(self._command("freeze", name)["frozen"])
 
     def calibrate(
         self, path: PathLike, recipe: str | None = None, **options: PathLike | Mapping[str, str]
@@ -77,8 +115,7 @@ class Study:
                 flags += [f"--{key.removesuffix('s')}={a}={b}" for a, b in value.items()]
             else:
                 flags.append(f"--{key}={os.fspath(value)}")
-        done: dict[str, Any] = self._command("calibrate", str(Path(path).absolute()), *flags)
-        return done
+        return self._command("calibrate", str(Path(path).absolute()), *flags)
 
     def status(self) -> dict[str, list[str]]:
         """Each stale stage, with the reasons."""

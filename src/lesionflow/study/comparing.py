@@ -5,31 +5,19 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import pandas as pd
-
 from lesionflow.cohort.findings import Findings
 from lesionflow.errors import UserError, suggest
 from lesionflow.evaluation.comparison.entries import UNKNOWN_TRACK, Entry
 from lesionflow.evaluation.comparison.result import Comparison
 from lesionflow.evaluation.summary import Summary
 from lesionflow.reporting import mlflow_store
+from lesionflow.study.frames import read_results
 from lesionflow.study.layout import Layout
 from lesionflow.study.outside_predictions import read_outside
 from lesionflow.study.params_file import load_params
 from lesionflow.study.storage import read_document
 
 _TABLES = (".csv", ".tsv", ".txt", ".xls", ".xlsx")
-
-
-def _read_results(path: Path) -> pd.DataFrame:
-    """cohort.csv or a predictions.csv, with probabilities exactly as they were written."""
-    try:
-        rows = pd.read_csv(path, dtype=str, keep_default_na=False, na_values=[""])
-        return rows.astype({"case_id": str} | dict.fromkeys(rows.filter(regex="^p_"), float))
-    except (OSError, ValueError, KeyError) as error:
-        raise UserError(
-            f"{path} is missing or damaged ({error!s:.200}). `lesionflow run` writes it."
-        ) from error
 
 
 class _Sources:
@@ -39,8 +27,9 @@ class _Sources:
         if not (layout.merge / "findings.json").exists():
             raise UserError("The study has no results yet. Run `lesionflow run` first.")
         self.findings = read_document(layout.merge / "findings.json", Findings)
-        rows = _read_results(layout.results / "cohort.csv")
+        rows = read_results(layout.results / "cohort.csv")
         scorable = (rows["split"] != "excluded") & (rows["in_task"] == "True")
+        scorable &= (rows["split"] == "dev") | (not self.findings.sealed)
         self.cohort = rows.assign(scorable=scorable)
 
     def summary(self, recipe: str) -> Summary | None:
@@ -49,13 +38,13 @@ class _Sources:
 
     def is_current(self, recipe: str) -> bool:
         summary = self.summary(recipe)
-        return summary is not None and summary.data["cohort"] == self.findings.cohort
+        return summary is not None and self.findings.covers(summary.data)
 
     def _recipe(self, name: str) -> Entry:
         if (summary := self.summary(name)) is None:
             raise UserError(f"'{name}' has no results yet. Run `lesionflow run {name}` first.")
         path = self._layout.recipe(name).results / "predictions.csv"
-        return Entry(name, summary.kind, _read_results(path))
+        return Entry(name, summary.kind, read_results(path))
 
     def _run(self, what: str) -> Entry:
         choices = list(self.recipes)
@@ -63,7 +52,7 @@ class _Sources:
             from lesionflow.reporting.mlflow_runs import PastRuns
 
             runs = PastRuns(self._layout)
-            if entry := runs.entry(what, _read_results):
+            if entry := runs.entry(what, read_results):
                 return entry
             choices += runs.latest_names()
         raise UserError(f"'{what}' is no recipe, file or MLflow run. {suggest(what, choices)}")
@@ -101,6 +90,7 @@ def compare_in_study(layout: Layout, what: Sequence[str], sheet: str | None = No
     entries = _named_apart([sources.entry(own) for own in asked], asked)
     fate = "so its earlier results are used" if what else "and is left out"
     notes = [f"{name} has not been run on the current cohort, {fate}." for name in behind]
+    notes += ["The study is sealed, so only dev is compared."] * sources.findings.sealed
     if len(entries) < 2:
         found = f"only {entries[0].name}" if entries else "none"
         advice = "Run another recipe, or name two recipes, MLflow runs or tables of predictions."

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from lesionflow.errors import UserError
 from lesionflow.study.storage import FORMAT, check_format, replace_file
 
 
@@ -27,3 +28,14 @@ def _inert(cell: object) -> object:
 def write_csv(path: Path, frame: pd.DataFrame) -> None:
     safe = frame.astype(object).map(_inert).rename(columns=_inert)
     replace_file(path, safe.to_csv(index=False, lineterminator="\n").encode())
+
+
+def read_results(path: Path) -> pd.DataFrame:
+    """cohort.csv or a predictions.csv, with probabilities exactly as they were written."""
+    try:
+        rows = pd.read_csv(path, dtype=str, keep_default_na=False, na_values=[""])
+        return rows.astype({"case_id": str} | dict.fromkeys(rows.filter(regex="^p_"), float))
+    except (OSError, ValueError, KeyError) as error:
+        raise UserError(
+            f"{path} is missing or damaged ({error!s:.200}). `lesionflow run` writes it."
+        ) from error

@@ -21,6 +21,7 @@ class RecipePaths:
     train: Path
     results: Path
     summary: Path
+    explanation: Path
     scored: Path
     cache: Path
 
@@ -41,11 +42,14 @@ class Layout:
         self.merge = root / "work" / "merge"
         self.recipes = root / "work" / "recipes"
         self.summaries = root / "work" / "summaries"
+        self.explanations = root / "work" / "explanations"
+        self.frozen = root / "frozen"
         self.results = root / "results"
         self.report = self.results / "report.html"
         self.scored = self.results / "scored.txt"
         self.private = root / ".lesionflow"
         self.cache = self.private / "cache"
+        self.sweeps = self.private / "sweeps"
         self.mlflow_database = root / "mlflow.db"
         self.mlflow_artifacts = root / "mlruns"
 
@@ -73,6 +77,7 @@ class Layout:
             train=work / "train",
             results=self.results / name,
             summary=self.summaries / f"{name}.json",
+            explanation=self.explanations / f"{name}.json",
             scored=self.scored,
             cache=self.cache,
         )

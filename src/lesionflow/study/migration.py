@@ -14,6 +14,7 @@ from ruamel.yaml.error import YAMLError
 from ruamel.yaml.nodes import MappingNode, ScalarNode, SequenceNode
 
 from lesionflow.errors import UserError
+from lesionflow.study.creation import TEMPLATES
 from lesionflow.study.storage import replace_file
 
 FORMAT = 2
@@ -31,19 +32,19 @@ _ADDED = {
         f"results/${{key}}/curves/{name}.csv:\n    x: {x}\n    y: {y}"
         for name, (x, y) in _CURVES.items()
     ],
-    "report.deps": ["work/merge/cases.parquet", "work/merge/labels.parquet"],
+    "report.deps": ["work/merge/cases.parquet", "work/merge/labels.parquet", "work/explanations"],
     "report.params": ["merge"],
     "report.outs": ["results/report.files"],
 }
 """What format 2 adds to each list of format 1."""
 
 
-def _list_at(text: str, keys: str) -> SequenceNode | None:
+def _node_at(text: str, *keys: str) -> Any:
     node = YAML().compose(text)
-    for key in ("stages", *keys.split(".")):
+    for key in ("stages", *keys):
         pairs = node.value if isinstance(node, MappingNode) else []
         node = next((value for name, value in pairs if name.value == key), None)
-    return node if isinstance(node, SequenceNode) else None
+    return node
 
 
 def _end(node: Any) -> int:
@@ -55,7 +56,7 @@ def _end(node: Any) -> int:
 
 def _extended(text: str, keys: str, entries: list[str]) -> str:
     """A list that the user has removed stays removed."""
-    if (node := _list_at(text, keys)) is None:
+    if not isinstance(node := _node_at(text, *keys.split(".")), SequenceNode):
         return text
     present = {
         own.value[0][0].value if isinstance(own, MappingNode) else own.value for own in node.value
@@ -68,6 +69,25 @@ def _extended(text: str, keys: str, entries: list[str]) -> str:
     else:
         at, indent = text.index("\n", _end(node)) + 1, " " * node.start_mark.column
         added = textwrap.indent("".join(f"- {entry}\n" for entry in new), indent)
+    return text[:at] + added + text[at:]
+
+
+def _with_stage(text: str, name: str, after: str) -> str:
+    """With the template's stage of this name."""
+    stages, earlier = _node_at(text), _node_at(text, after)
+    if earlier is None:
+        return text
+    template = (TEMPLATES / "dvc.yaml").read_text("utf-8")
+    new = template[template.index(f"  {name}:") : _end(_node_at(template, name))]
+    if present := _node_at(text, name):
+        if f"lesionflow.stages.{name}" in text[present.start_mark.index : _end(present)]:
+            return text
+        raise UserError(f"dvc.yaml has a stage '{name}' of yours, and lesionflow needs the name.")
+    if stages.flow_style:
+        at, added = stages.start_mark.index + 1, f"{json.dumps(YAML().load(new))[1:-1]}, "
+    else:
+        at, indent = text.index("\n", _end(earlier)) + 1, " " * stages.start_mark.column
+        added = f"\n{textwrap.indent(textwrap.dedent(new), indent)}\n"
     return text[:at] + added + text[at:]
 
 
@@ -88,6 +108,7 @@ def migrate_pipeline(path: Path) -> bool:
         text = text.replace(header[0], new, 1) if header else f"{new}\n{text}"
         for keys, entries in _ADDED.items():
             text = _extended(text, keys, entries)
+        text = _with_stage(text, "explain", after="validate")
     except (YAMLError, UnicodeDecodeError) as error:
         cause = " ".join(str(error).split())[:300]
         raise UserError(f"{path} is not valid YAML: {cause}. Mend it, or restore it.") from error

@@ -1,14 +1,14 @@
 """The schema of params.yaml."""
 
 from collections import Counter
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
 from lesionflow.cohort.settings import Merge
 from lesionflow.datasets.source import Source
 from lesionflow.errors import suggest
-from lesionflow.schema import Name, Section
+from lesionflow.schema import Name, Section, listed
 from lesionflow.study.recipe import Recipe
 
 FORMAT = 1
@@ -19,12 +19,27 @@ class Report(Section):
     title: str = Field("Lesion classification study", description="The report's heading")
 
 
+class Explain(Section):
+    images: int | None = Field(
+        None, ge=1, description="Images of test, and of each external source; by default all"
+    )
+    sigmas: Annotated[tuple[Annotated[float, Field(gt=0, le=1)], ...], BeforeValidator(listed)] = (
+        Field((0.1, 0.2), description="Standard deviations of the speckle")
+    )
+    occlusion: bool = Field(
+        False, description="Map by occlusion, even where there is a quicker way"
+    )
+    grid: int = Field(6, ge=2, le=32, description="Cells a side that occlusion hides in turn")
+    errors: int = Field(12, ge=0, le=200, description="Worst errors in the gallery, for each class")
+
+
 class Params(Section):
     format: int
     sources: dict[Name, Source]
     merge: Merge
     recipes: dict[Name, Recipe]
     report: Report
+    explain: dict[Name, Explain] = Field({})
 
     @model_validator(mode="before")
     @classmethod
@@ -36,10 +51,17 @@ class Params(Section):
             )
         return given
 
-    @field_validator("sources", "recipes", mode="before")
+    @field_validator("sources", "recipes", "explain", mode="before")
     @classmethod
     def _allow_empty(cls, given: Any) -> Any:
         return {} if given is None else given
+
+    @field_validator("explain")
+    @classmethod
+    def _go_with_their_recipes(
+        cls, given: dict[str, Explain], known: ValidationInfo
+    ) -> dict[str, Explain]:
+        return {name: own for name, own in given.items() if name in known.data.get("recipes", ())}
 
     @model_validator(mode="after")
     def _names_are_free(self) -> Self:

@@ -2,7 +2,7 @@
 
 import datetime
 import io
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from lesionflow.cohort.settings import Merge
 from lesionflow.datasets.source import Source
 from lesionflow.errors import UserError, suggest
 from lesionflow.schema import explain
-from lesionflow.study.params import Params
+from lesionflow.study.params import Explain, Params
 from lesionflow.study.presets import presets
 from lesionflow.study.recipe import BUILT_IN, RECIPE_STAGES, Recipe, built_in_recipes
 from lesionflow.study.storage import replace_file
@@ -25,7 +25,7 @@ _STEP_KEYS = ("mask", "model", "resample", "adapt")
 _STEP_SECTIONS = ("augment", "transform", "extract", "select", "then")
 
 
-def _parse(text: str | bytes, where: str, *, editable: bool = False) -> Any:
+def parse_yaml(text: str | bytes, where: str, *, editable: bool = False) -> Any:
     """YAML 1.2, as DVC reads it."""
     try:
         return YAML(typ="rt" if editable else "safe", pure=True).load(text)
@@ -34,32 +34,32 @@ def _parse(text: str | bytes, where: str, *, editable: bool = False) -> Any:
         raise UserError(f"{where} is not valid YAML: {cause}") from error
 
 
-def _read(path: Path) -> str:
+def read_yaml_text(path: Path) -> str:
     try:
         return path.read_text("utf-8-sig")
     except UnicodeDecodeError as error:
-        raise UserError(f"{path.name} is not UTF-8, which DVC needs. Save it as UTF-8.") from error
+        raise UserError(f"{path.name} is not UTF-8. Save it as UTF-8.") from error
 
 
 def _checked(text: str) -> Params:
     try:
-        return Params.model_validate(_parse(text, "params.yaml"))
+        return Params.model_validate(parse_yaml(text, "params.yaml"))
     except ValidationError as error:
         raise UserError(f"params.yaml: {explain(error)}") from error
 
 
 def load_params(path: Path) -> Params:
-    return _checked(_read(path))
+    return _checked(read_yaml_text(path))
 
 
-def _assign(node: Any, parts: list[str], value: Any) -> None:
+def assign(node: Any, parts: list[str], value: Any) -> None:
     for depth, part in enumerate(parts):
         where = ".".join(parts[:depth])
         key: Any = part
         if isinstance(node, list) and part.isdecimal() and int(part) < len(node):
             key = int(part)
         elif not isinstance(node, dict):
-            raise UserError(f"--set {'.'.join(parts)}: {where} is {node!r}, with no '{part}'.")
+            raise UserError(f"{'.'.join(parts)}: {where} is {node!r}, with no '{part}'.")
         elif depth == 1 and parts[0] in ("recipes", "sources") and parts[2:] and key not in node:
             raise UserError(f"{parts[0]} has no '{part}'. {suggest(part, map(str, node))}")
         if depth == len(parts) - 1:
@@ -72,16 +72,26 @@ def _assign(node: Any, parts: list[str], value: Any) -> None:
         node = node[key]
 
 
-def built_in_recipe(name: str) -> Recipe:
-    """A preset is a built-in recipe with some keys set."""
+def split_assignment(flag: str, assignment: str) -> tuple[str, str]:
+    key, equals, value = assignment.partition("=")
+    if not equals or not key.strip():
+        raise UserError(f"{flag} needs KEY=VALUE, but got '{assignment}'.")
+    return key.strip(), value
+
+
+def built_in_recipe(name: str, others: Iterable[str] = ()) -> Recipe:
+    """A preset is a built-in recipe with some keys set. `others` are suggested for a wrong name."""
     if name in built_in_recipes():
-        return Recipe.model_validate(_parse((BUILT_IN / f"{name}.yaml").read_bytes(), name))
+        return Recipe.model_validate(parse_yaml((BUILT_IN / f"{name}.yaml").read_bytes(), name))
+    if name not in presets():
+        known = [*built_in_recipes(), *presets(), *others]
+        raise UserError(f"There is no recipe '{name}'. {suggest(name, set(known))}")
     preset = presets()[name]
     base = built_in_recipe(preset.recipe)
     tree = {"recipes": {name: base.model_dump(mode="json")}}
     for assignment in (*(base.validation.paper if preset.paper else ()), *preset.changes):
         key, _, value = assignment.partition("=")
-        _assign(tree, ["recipes", name, *key.split(".")], _parse(value, name))
+        assign(tree, ["recipes", name, *key.split(".")], parse_yaml(value, name))
     return Recipe.model_validate(tree["recipes"][name])
 
 
@@ -99,8 +109,8 @@ def _quote_dates(node: Any) -> bool:
 
 class ParamsFile:
     def __init__(self, path: Path) -> None:
-        self._path, self._text = path, _read(path)
-        self._tree = _parse(self._text, path.name, editable=True)
+        self._path, self._text = path, read_yaml_text(path)
+        self._tree = parse_yaml(self._text, path.name, editable=True)
         if not isinstance(self._tree, dict):
             _checked(self._text)
         self._edited = False
@@ -124,15 +134,21 @@ class ParamsFile:
         recipes = self._section("recipes")
         if name in recipes:
             return
-        if name not in (known := {*built_in_recipes(), *presets()}):
-            raise UserError(f"There is no recipe '{name}'. {suggest(name, known | set(recipes))}")
-        recipes[name] = built_in_recipe(name).model_dump(mode="json")
+        recipes[name] = built_in_recipe(name, recipes).model_dump(mode="json")
         self._edited = True
+
+    def request_explanation(self, name: str) -> None:
+        self._section("explain").setdefault(name, Explain().model_dump(mode="json"))
+        self._edited = True
+
+    def is_sealed(self) -> bool:
+        merge = self._tree.get("merge")
+        return isinstance(merge, dict) and bool(merge.get("sealed"))
 
     def without_outlines(self, recipes: Sequence[str]) -> list[str]:
         """Give these the trained segmenter if the task forbids outlines. Returns those changed."""
         try:
-            task = Merge.model_validate(_parse(self._dumped(), "params.yaml").get("merge")).task
+            task = Merge.model_validate(parse_yaml(self._dumped(), "params.yaml").get("merge")).task
         except ValidationError:
             return []  # `check` reports it
         written = {name: self._tree["recipes"].get(name) for name in recipes if "normal" in task}
@@ -143,15 +159,13 @@ class ParamsFile:
 
     def set(self, assignment: str, recipes: Sequence[str]) -> None:
         """KEY=VALUE. A key that starts with a recipe's section is set in each of `recipes`."""
-        key, equals, value = assignment.partition("=")
-        if not equals or not key.strip():
-            raise UserError(f"--set needs KEY=VALUE, but got '{assignment}'.")
-        parts = key.strip().split(".")
+        key, value = split_assignment("--set", assignment)
+        parts = key.split(".")
         if parts[0] not in (known := [*Params.model_fields, *RECIPE_STAGES]):
             raise UserError(f"--set: unknown key '{parts[0]}'. {suggest(parts[0], known)}")
         prefixes = [["recipes", name] for name in recipes] if parts[0] in RECIPE_STAGES else [[]]
         for prefix in prefixes:
-            _assign(self._tree, [*prefix, *parts], _parse(value, f"The value of {key}"))
+            assign(self._tree, [*prefix, *parts], parse_yaml(value, f"The value of {key}"))
         self._edited = True
 
     def _dumped(self) -> str:
@@ -171,6 +185,11 @@ class ParamsFile:
             written = self._tree["recipes"][name]
             for stage in (stage for stage in RECIPE_STAGES if stage not in written):
                 written[stage], self._edited = recipe.model_dump(mode="json")[stage], True
+        if not isinstance(self._tree.get("explain"), dict):
+            self._tree["explain"], self._edited = {}, True
+        for name in [name for name in self._tree["explain"] if name not in params.explain]:
+            del self._tree["explain"][name]
+            self._edited = True
         if self._edited and self._dumped() != self._text:
             replace_file(self._path, self._dumped().encode())
         return params

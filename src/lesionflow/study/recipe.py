@@ -36,6 +36,13 @@ class Train(Section):
     resample: Resample | None = Field(None, description="Rebalances each fold's training rows")
     sensitivity: float = Field(0.9, gt=0, le=1, description="The threshold reaches this on dev")
     seed: int = Field(0, ge=0, lt=2**32, description="For resampling and fitting")
+    share: float = Field(
+        1.0,
+        gt=0,
+        le=1,
+        description="Of the training groups, the share that the model gets, for a learning curve",
+        exclude_if=lambda own: own == 1,
+    )
     adapt: Adapt | None = Field(
         None,
         description="Fits the final model to an external source's unlabelled images",
@@ -121,6 +128,8 @@ class Recipe(Section):
         return (own for step in self._named_in(stage) for own in step.with_parts())
 
     def _named_in(self, stage: str) -> Iterator[steps.Step]:
+        if stage == "explain":
+            yield from (step for own in RECIPE_STAGES for step in self._named_in(own))
         if stage == "mask":
             yield self.mask
         if stage in ("augment", "transform", "extract"):
@@ -151,7 +160,11 @@ class Recipe(Section):
         return Recipe.model_validate_json(sections)
 
 
+def opening_comments(folder: Path) -> dict[str, str]:
+    files = sorted(folder.glob("*.yaml"))
+    return {file.stem: file.read_text("utf-8").partition("\n")[0].lstrip("# ") for file in files}
+
+
 def built_in_recipes() -> dict[str, str]:
     """Each name, with the comment that opens its file."""
-    files = sorted(BUILT_IN.glob("*.yaml"))
-    return {file.stem: file.read_text("utf-8").partition("\n")[0].lstrip("# ") for file in files}
+    return opening_comments(BUILT_IN)

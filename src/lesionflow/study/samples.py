@@ -101,6 +101,16 @@ class Samples:
         allowed = (self.fold_of >= 0) & (self.fold_of != fold)
         return np.flatnonzero([allowed[parents].all() for parents in self.origins])
 
+    def some_of(self, rows: Ints, share: float, seed: int) -> Ints:
+        """Those from a share of each class's groups. A larger share holds every smaller one."""
+        real, groups = rows[rows < len(self.cases)], self.cases["group"]
+        labels = pd.Series(self.labels[real]).groupby(groups.to_numpy()[real]).max()
+        drawn = labels.reindex(sorted(labels.index, key=lambda group: digest(seed, group)))
+        classes = drawn.groupby(drawn)
+        allowed = groups.isin(drawn.index[classes.cumcount() < share * classes.transform("size")])
+        kept = allowed.to_numpy()
+        return rows[[kept[self.origins[row]].all() for row in rows]]
+
     def as_training(self, rows: Ints, batch: Batch) -> Training:
         """`batch` holds these rows."""
         origins = [self.origins[row] for row in rows]

@@ -17,11 +17,12 @@ from lesionflow.hardware import in_threads
 from lesionflow.study.code import code_of, source_of, users_code
 from lesionflow.study.layout import Layout
 from lesionflow.study.params import Params
-from lesionflow.study.recipe import RECIPE_STAGES
+from lesionflow.study.recipe import RECIPE_STAGES, Recipe
 from lesionflow.study.storage import write_json
 
 Stamp = dict[str, str]
 INGESTED_STAMP = "stamp.json"
+_PAGES = {"merge": "audit.html", "explain": "gallery.html", "report": "report.html"}
 
 
 def _content(path: Path) -> str:
@@ -62,11 +63,8 @@ def _source_stamp(layout: Layout, name: str, source: Source) -> Stamp:
     return stamp | ({"table": _content(layout.root / source.table)} if source.table else {})
 
 
-def stamp_of(stage: str, layout: Layout, params: Params) -> Stamp:
-    kind, _, name = stage.partition("@")
-    if kind == "ingest":
-        return _source_stamp(layout, name, params.sources[name])
-    steps = list(params.recipes[name].steps_of(kind)) if name else []
+def recipe_stamp(kind: str, name: str, recipe: Recipe, layout: Layout) -> Stamp:
+    steps = list(recipe.steps_of(kind))
     stamp = code_of(f"lesionflow.stages.{kind}", *(type(step).__module__ for step in steps))
     for file in (file for step in steps for file in step.files()):
         if not (layout.root / file).is_file():
@@ -77,16 +75,27 @@ def stamp_of(stage: str, layout: Layout, params: Params) -> Stamp:
         memo = layout.private / "files" / f"{digest(file)}.json"
         stamp[f"file {Path(file).name}"] = _fingerprint(layout.root / file, memo)
         stamp |= users_code(layout.root / file) if file.endswith(".py") else {}
-    if kind in ("merge", "report"):
+    return stamp
+
+
+def stamp_of(stage: str, layout: Layout, params: Params) -> Stamp:
+    kind, _, name = stage.partition("@")
+    if kind == "ingest":
+        return _source_stamp(layout, name, params.sources[name])
+    if name:
+        stamp = recipe_stamp(kind, name, params.recipes[name], layout)
+    else:
+        stamp = code_of(f"lesionflow.stages.{kind}")
+    if kind in _PAGES:
         pages = source_of("lesionflow.reporting.pages")
         assert pages
-        own = "audit.html" if kind == "merge" else "report.html"
-        stamp |= {page: _content(pages.parent / "templates" / page) for page in ("base.html", own)}
+        own = "base.html", _PAGES[kind]
+        stamp |= {page: _content(pages.parent / "templates" / page) for page in own}
     return stamp
 
 
 def stages_of(params: Params, recipes: list[str] | None = None) -> list[str]:
-    """DVC's names for the stages, each after all that it depends on."""
+    """DVC's names for an ordinary run's stages, each after all that it depends on."""
     chosen = list(params.recipes) if recipes is None else recipes
     return [
         *(f"ingest@{name}" for name in params.sources),
@@ -109,12 +118,13 @@ def read_stamp(layout: Layout, stage: str) -> Stamp:
 
 
 def write_stamps(layout: Layout, params: Params) -> None:
-    stamps = {stage: stamp_of(stage, layout, params) for stage in stages_of(params)}
+    stages = [*stages_of(params), *(f"explain@{name}" for name in params.explain)]
+    stamps = {stage: stamp_of(stage, layout, params) for stage in stages}
     for stage, stamp in stamps.items():
         if stamp != read_stamp(layout, stage):
             write_json(stamp_path(layout, stage), stamp)
-    for folder in (layout.ingest, layout.summaries):  # DVC fails on a missing dependency
-        folder.mkdir(parents=True, exist_ok=True)
+    for folder in (layout.ingest, layout.summaries, layout.explanations):
+        folder.mkdir(parents=True, exist_ok=True)  # DVC fails on a missing dependency
     for path in layout.stamps.glob("*.json"):
         if path.stem not in stamps:
             path.unlink()

@@ -1,6 +1,8 @@
-"""One fold of a recipe's model: fitting it, and scoring the rows that it did not see."""
+"""Fitting a recipe's model for each fold, and scoring the rows that it did not see."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -10,7 +12,7 @@ from lesionflow.methods.data import Batch
 from lesionflow.methods.journal import Curves
 from lesionflow.methods.states import nest
 from lesionflow.methods.steps import NotPortable, Scorer, rebalancer
-from lesionflow.study.fitting import Report, resumable
+from lesionflow.study.fitting import Report, each_fold, resumable
 from lesionflow.study.layout import RecipePaths
 from lesionflow.study.recipe import Recipe
 from lesionflow.study.samples import FINAL, Samples, at_site
@@ -44,6 +46,8 @@ def fit_fold(paths: RecipePaths, recipe: Recipe, fold: int, report: Report) -> F
     samples, batch = Samples.read(paths), model_inputs(paths, recipe, fold)
     model, resample, seed = recipe.train.model, recipe.train.resample, recipe.train.seed
     rows, scored = samples.training(fold), samples.scored(fold)
+    if recipe.train.share < 1:
+        rows = samples.some_of(rows, recipe.train.share, seed)
     training = samples.as_training(rows, batch.take(rows))
     journal = resumable(paths.cache, [*filter(None, (model, resample))], training, report, seed)
     state = model.fit_rebalanced(
@@ -68,3 +72,15 @@ def fit_fold(paths: RecipePaths, recipe: Recipe, fold: int, report: Report) -> F
     except NotPortable as reason:
         return Fitted(logits[scored], journal.curves, {}, str(reason))
     return Fitted(logits[scored], journal.curves, final)
+
+
+def fit_folds(
+    paths: RecipePaths, recipe: Recipe, samples: Samples, folds: Sequence[int]
+) -> tuple[dict[int, Fitted], Floats]:
+    """The fits, and each case's logits from the fit that held it out."""
+    fit, threadsafe = partial(fit_fold, paths, recipe), recipe.train.model.threadsafe
+    fits = each_fold(fit, folds, "Fitting", threadsafe=threadsafe)
+    logits = np.zeros((len(samples.cases), len(samples.classes)))
+    for fold, fitted in fits.items():
+        logits[samples.scored(fold)] = fitted.logits
+    return fits, logits

@@ -35,18 +35,18 @@ def corrected_t(gaps: Floats, folds: int) -> Difference:
     )
 
 
-def wilcoxon(gaps: Floats) -> Difference:
+def wilcoxon(gaps: Floats, unit: str = "fold") -> Difference:
     """The signed-rank test, without tied folds. The estimate is the median gap."""
     if len(gaps) < 2:
         return Difference(method=WILCOXON, note=TOO_FEW)
     gaps = gaps.round(12) + 0.0  # or rounding errors would break ties
     median, untied = Estimate(value=np.median(gaps)), gaps[gaps != 0]
     if not len(untied):
-        return Difference(method=WILCOXON, estimate=median, note="every fold is a tie")
+        return Difference(method=WILCOXON, estimate=median, note=f"every {unit} is a tie")
     ranks = stats.rankdata(abs(untied))
     effect = ranks @ np.sign(untied) / ranks.sum()
     if 2.0 ** (1 - len(untied)) >= ALPHA:  # the p-value when every fold agrees
-        note = f"with {counted(len(untied), 'untied fold')} it can never reach significance"
+        note = f"with {counted(len(untied), f'untied {unit}')} it can never reach significance"
         return Difference(method=WILCOXON, estimate=median, rank_biserial=effect, note=note)
     found = stats.wilcoxon(untied)
     return Difference(

@@ -59,6 +59,8 @@ class Ranking(BaseModel, frozen=True):
     """Friedman's test of the folds' AUCs. Rank 1 is the best."""
 
     folds: int = 0
+    over: str = "folds"
+    """What `folds` counts."""
     mean_ranks: dict[str, float] = {}
     statistic: float | None = None
     p: float | None = None
@@ -71,7 +73,7 @@ class Ranking(BaseModel, frozen=True):
         if self.p is None:
             return f"Friedman's test is undefined: {self.note}."
         return (
-            f"Friedman's test over {self.folds} folds: p {p_text(self.p)}, Kendall's W "
+            f"Friedman's test over {self.folds} {self.over}: p {p_text(self.p)}, Kendall's W "
             f"{self.kendall_w:.2f}{self.note and '; '}{self.note}."
         )
 

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -53,8 +54,20 @@ class Parts(NamedTuple):
         return rows, Rows(inputs(watched.batch), watched.labels, weights / (weights.mean() or 1))
 
 
+class Viewer(NamedTuple):
+    """The torch module that classifies a view, and how a batch becomes its inputs."""
+
+    view: str
+    network: Any
+    inputs: Callable[[Batch], Sequence[Tensor]]
+
+
 class Trained(SplittingModel):
     threadsafe: ClassVar[bool] = False  # torch has one random generator per process
+
+    def viewer(self, state: State, example: Batch) -> Viewer | None:
+        """For Grad-CAM."""
+        return None
 
 
 class Network(Trained):
@@ -127,3 +140,7 @@ class ImageNetwork(Network):
 
     def _inputs(self, scaling: State, batch: Batch) -> Sequence[Tensor]:
         return [batch.views[self.view]]
+
+    def viewer(self, state: State, example: Batch) -> Viewer:
+        inputs = partial(self._inputs, part(state, "scaling"))
+        return Viewer(self.view, self._restored(state, inputs(example)), inputs)

@@ -100,6 +100,14 @@ class FuzzyRsnet(shared.Trained):
 
         return scores
 
+    def viewer(self, state: State, example: Batch) -> shared.Viewer:
+        """The residual network under its own classifier, since no gradient passes the rules."""
+        from lesionflow.methods.networks.training import restored
+
+        residual = self._residual(example.views[self.view].shape[1], len(state["fusion/prior"]))
+        network = restored(residual, part(state, "residual"))
+        return shared.Viewer(self.view, network, lambda batch: [batch.views[self.view]])
+
     def in_words(self, state: State, features: Sequence[str], classes: Sequence[str]) -> list[str]:
         return fuzzy.rules_in_words(part(state, "fusion"), features, classes)
 

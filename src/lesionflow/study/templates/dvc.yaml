@@ -171,6 +171,22 @@ stages:
             x: threshold probability
             y: net benefit
 
+  explain:
+    foreach: ${explain}
+    do:
+      cmd: python -m lesionflow.stages.explain ${key}
+      deps:
+        - work/stamps/explain@${key}.json
+        - work/merge/cases.parquet
+        - work/summaries/${key}.json
+        - results/${key}/bundle
+        - results/${key}/predictions.csv
+      params:
+        - explain.${key}
+      outs:
+        - work/explanations/${key}.json
+        - results/${key}/explanations
+
   report:
     cmd: python -m lesionflow.stages.report
     deps:
@@ -179,6 +195,7 @@ stages:
       - work/summaries
       - work/merge/cases.parquet
       - work/merge/labels.parquet
+      - work/explanations
     params:
       - report
       - merge

@@ -14,3 +14,4 @@ report:
 # To make a recipe of your own, copy one and rename it.
 sources: {}
 recipes: {}
+explain: {}
