@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from lesionflow.cohort.settings import Exclusion, Merge, Splits
 from lesionflow.datasets.source import Source
+from lesionflow.evaluation.gate import Gate
 from lesionflow.methods import steps
 from lesionflow.study.params import Explain, Report
 from lesionflow.study.recipe import Train, Validate
@@ -41,6 +42,7 @@ SECTIONS = {
     "recipes.NAME.train": Train,
     "recipes.NAME.validate": Validate,
     "explain.NAME": Explain,
+    "promotion": Gate,
     "report": Report,
 }
 KINDS = {

@@ -5,15 +5,30 @@ import os
 import signal
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
-from .. import __version__, hardware, progress
+from .. import __version__, progress
 from ..errors import UserError
-from ..study.layout import Layout
-from . import printing
+from . import operations, options, printing
+from .options import (
+    Columns,
+    Device,
+    Folder,
+    Jobs,
+    Joins,
+    Json,
+    Labels,
+    Pattern,
+    Reader,
+    Recipes,
+    Scheduler,
+    Sets,
+    Sheet,
+    Table,
+)
 
 app = typer.Typer(
     add_completion=False,
@@ -21,12 +36,6 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-_study = Path()
-
-
-def _choose_study(folder: Path | None) -> None:
-    global _study
-    _study = folder or _study
 
 
 def _show_version(wanted: bool) -> None:
@@ -35,60 +44,8 @@ def _show_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-# -C is accepted before and after the command's name. Other paths stay relative to the shell.
-Folder = Annotated[
-    Path | None, Option("-C", metavar="DIR", callback=_choose_study, help="The study's folder.")
-]
-Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
-Table = Annotated[Path | None, Option(help="A CSV, TSV or Excel table of labels.")]
-Sheet = Annotated[str | None, Option(help="The workbook's sheet.")]
-Reader = Annotated[str | None, Option(help="Read this layout, instead of recognising one.")]
-Pattern = Annotated[str | None, Option(help="Path fields, as in '{patient}/{side}/*'.")]
-Columns = Annotated[
-    list[str] | None,
-    Option(
-        metavar="ROLE=NAME",
-        help="The column for file, label, patient, lesion, side, accession, mask, box, circle or "
-        "polygon.",
-    ),
-]
-Joins = Annotated[
-    list[str] | None,
-    Option(metavar="COLUMN=KEY", help="Match a column to a DICOM keyword or a --pattern field."),
-]
-Labels = Annotated[
-    list[str] | None, Option(metavar="TEXT=LABEL", help="What a label means, as in 1=malignant.")
-]
-Sets = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a param.")]
-Device = Annotated[str | None, Option(help="auto, cpu, cuda or mps.")]
-Jobs = Annotated[int | None, Option(min=1, help="Workers; by default one a core.")]
-
-
-def _use(device: str | None, jobs: int | None) -> None:
-    chosen = {hardware.DEVICE_VARIABLE: device, hardware.JOBS_VARIABLE: jobs}
-    os.environ.update({variable: str(value) for variable, value in chosen.items() if value})
-    if device:
-        hardware.device()
-
-
-def _pairs(flag: str, given: list[str] | None) -> dict[str, str]:
-    for text in given or []:
-        if "=" not in text:
-            raise UserError(f"{flag} needs two parts joined by '=', but got '{text}'.")
-    parts = (text.rpartition("=") for text in given or [])
-    return {key.strip(): value.strip() for key, _, value in parts}
-
-
-def _mappings(column: Columns, join: Joins, label: Labels) -> dict[str, Any]:
-    return {
-        "columns": _pairs("--column", column),
-        "join": _pairs("--join", join),
-        "labels": _pairs("--label", label),
-    }
-
-
 @app.callback()
-def options(
+def common(
     folder: Folder = None,
     version: Annotated[
         bool, Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
@@ -109,8 +66,8 @@ def demo(
     """Make a study from two simulated sites, and run it."""
     from .demo import NOTICE, RECIPES, demo_study
 
-    root = _study / (directory or ("demo" if _study == Path() else ""))
-    _choose_study(demo_study(root).layout.root)
+    root = options.study() / (directory or ("demo" if options.study() == Path() else ""))
+    options.choose_study(demo_study(root).layout.root)
     run(RECIPES, as_json=as_json)
     (progress.note if as_json else printing.show)(NOTICE)
 
@@ -125,7 +82,7 @@ def init(
     """Make a study."""
     from ..study.api import Study
 
-    root = Study.init(_study / directory, sealed=sealed).layout.root
+    root = Study.init(options.study() / directory, sealed=sealed).layout.root
     if as_json:
         return printing.show_json({"study": str(root)})
     printing.show(f"Made the study {root}. Give it data with `lesionflow -C DIR add PATH`.")
@@ -152,9 +109,9 @@ def add(
     """Recognise a folder or zip, and record it as a source. It is never written to."""
     from ..study.api import Study
 
-    settings = _mappings(column, join, label) | {"sheet": sheet, "pattern": pattern}
+    settings = options.mappings(column, join, label) | {"sheet": sheet, "pattern": pattern}
     settings |= {"external": external, "reader": reader, "organ": organ, "modality": modality}
-    survey = Study(_study).add(path, name=name, table=table, dry_run=dry_run, **settings)
+    survey = Study(options.study()).add(path, name=name, table=table, dry_run=dry_run, **settings)
     if as_json:
         return printing.show_json(vars(survey) | {"notices": [n._asdict() for n in survey.notices]})
     printing.show_survey(survey)
@@ -177,14 +134,14 @@ def audit(
     """Find copies, label conflicts and shortcuts in folders, or in the study's sources."""
     from ..study.auditing import audit_paths, audit_study
 
-    out = out or _study / "audit"
-    settings = _mappings(column, join, label) | {"sheet": sheet, "pattern": pattern}
+    out = out or options.study() / "audit"
+    settings = options.mappings(column, join, label) | {"sheet": sheet, "pattern": pattern}
     if paths:
         findings = audit_paths(paths, out, table, reader=reader, **settings)
     elif table or reader or any(settings.values()):
         raise UserError("These options describe a PATH to audit. Give the PATH too.")
     else:
-        findings = audit_study(Layout.of_study(_study), out)
+        findings = audit_study(options.layout(), out)
     if as_json:
         return printing.show_json(findings.model_dump() | {"warnings": findings.warnings()})
     printing.show_findings(findings)
@@ -193,11 +150,12 @@ def audit(
 
 @app.command()
 def run(
-    recipes: Annotated[list[str] | None, Argument(metavar="[RECIPE]...")] = None,
+    recipes: Recipes = None,
     sets: Sets = None,
     final: Annotated[bool, Option("--final", help="Open a sealed study's held-out data.")] = False,
     device: Device = None,
     jobs: Jobs = None,
+    scheduler: Scheduler = None,
     as_json: Json = False,
     folder: Folder = None,
 ) -> None:
@@ -206,8 +164,8 @@ def run(
     from ..study.storage import read_document
     from . import running
 
-    _use(device, jobs)
-    layout = Layout.of_study(_study)
+    options.use(device, jobs, scheduler)
+    layout = options.layout()
     outcome = running.run(layout, recipes or [], sets or [], final=final)
     warnings = read_document(layout.merge / "findings.json", Findings).warnings()
     if as_json:
@@ -224,7 +182,7 @@ def status(as_json: Json = False, folder: Folder = None) -> None:
     """Say which stages are stale, and why."""
     from . import running
 
-    params, stale = running.status(Layout.of_study(_study))
+    params, stale = running.status(options.layout())
     if as_json:
         names = {"sources": list(params.sources), "recipes": list(params.recipes)}
         return printing.show_json({"stale": stale, **names})
@@ -249,7 +207,7 @@ def compare(
     """Test whether recipes, past runs or outside predictions differ, on the cases they share."""
     from .comparing import compare_and_show
 
-    compare_and_show(_study, what or [], out, sheet, as_json=as_json)
+    compare_and_show(options.study(), what or [], out, sheet, as_json=as_json)
 
 
 @app.command()
@@ -268,6 +226,7 @@ def sweep(
     dry_run: Annotated[bool, Option("--dry-run", help="Only count the fits.")] = False,
     device: Device = None,
     jobs: Jobs = None,
+    scheduler: Scheduler = None,
     as_json: Json = False,
     folder: Folder = None,
 ) -> None:
@@ -275,15 +234,15 @@ def sweep(
     from ..sweeps.grid import request_for
     from .sweep_command import sweep_and_show
 
-    _use(device, jobs)
+    options.use(device, jobs, scheduler)
     request = request_for(what, full=full)
     request = request.with_flags(grid or [], sets or [], name, seeds=seeds, repeats=repeats)
-    sweep_and_show(Layout.of_study(_study), request, dry_run=dry_run, as_json=as_json)
+    sweep_and_show(options.layout(), request, dry_run=dry_run, as_json=as_json)
 
 
 @app.command()
 def explain(
-    recipes: Annotated[list[str] | None, Argument(metavar="[RECIPE]...")] = None,
+    recipes: Recipes = None,
     sets: Sets = None,
     jobs: Jobs = None,
     as_json: Json = False,
@@ -292,8 +251,8 @@ def explain(
     """Test trained recipes under speckle, map what they look at, and show their worst errors."""
     from .explaining import explain_and_show
 
-    _use(None, jobs)
-    explain_and_show(Layout.of_study(_study), recipes or [], sets or [], as_json=as_json)
+    options.use(None, jobs, None)
+    explain_and_show(options.layout(), recipes or [], sets or [], as_json=as_json)
 
 
 @app.command()
@@ -301,7 +260,7 @@ def freeze(name: str, as_json: Json = False, folder: Folder = None) -> None:
     """Pin the cohort, predictions, models, report and environment, under frozen/NAME."""
     from .freezing import freeze_study
 
-    frozen = freeze_study(Layout.of_study(_study), name)
+    frozen = freeze_study(options.layout(), name)
     if as_json:
         return printing.show_json({"frozen": str(frozen)})
     printing.show(f"Froze the study as {frozen}. Commit frozen/{name}.dvc, and `dvc push`.")
@@ -347,7 +306,9 @@ def predict(
         raise UserError("--model and --recipe both choose the model. Give one.")
     requests = gather(images, mask or [])
     outlined = any(request.masks for request in requests)
-    predictor = load_model(model) if model else Study(_study).model(recipe, outlined=outlined)
+    predictor = (
+        load_model(model) if model else Study(options.study()).model(recipe, outlined=outlined)
+    )
     if mask and not predictor.outlined:
         progress.note(f"'{predictor.name}' is automatic, and does not use the mask.")
     predict_and_show(predictor, requests, images, out, as_json=as_json)
@@ -371,9 +332,16 @@ def calibrate(
     """Refit a model's probabilities and threshold for a new site, as a new version."""
     from .calibrating import calibrate_and_show
 
-    settings = _mappings(column, join, label) | {"sheet": sheet, "pattern": pattern}
+    settings = options.mappings(column, join, label) | {"sheet": sheet, "pattern": pattern}
     calibrate_and_show(
-        _study, path, recipe, as_json=as_json, name=name, table=table, reader=reader, **settings
+        options.study(),
+        path,
+        recipe,
+        as_json=as_json,
+        name=name,
+        table=table,
+        reader=reader,
+        **settings,
     )
 
 
@@ -386,7 +354,10 @@ def ui(
     """Serve the MLflow and Prefect UIs on this machine, until Ctrl-C."""
     from .ui import serve_uis
 
-    serve_uis(Layout.of_study(_study), mlflow_port, prefect_port)
+    serve_uis(options.layout(), mlflow_port, prefect_port)
+
+
+app.add_typer(operations.commands)
 
 
 def main() -> None:

@@ -9,8 +9,10 @@ from typing import Any
 
 from ..errors import UserError
 from ..study.layout import Layout
+from ..study.objects import cached_files, locked_hashes
 from ..study.params import Params
 from ..study.storage import replace_file
+from .mending import release_dvc, set_aside
 
 Stale = dict[str, list[str]]
 """Stages in order, each with its reasons."""
@@ -48,11 +50,23 @@ class Pipeline:
         from dvc.exceptions import DvcException
         from dvc.repo import Repo
 
+        def opened() -> Any:
+            repo = Repo(_wait_for_lock=True)
+            repo.scm_context.quiet = True
+            try:
+                _ = repo.index.stages
+            except DvcException as error:
+                repo.close()
+                if set_aside(self._layout, error):
+                    return opened()
+                raise
+            return repo
+
         logging.getLogger("dvc").setLevel(logging.ERROR)
+        release_dvc(self._layout)
         try:
             # DVC names stages and paths relative to the working directory.
-            with chdir(self._layout.root), Repo(_wait_for_lock=True) as repo:
-                repo.scm_context.quiet = True
+            with chdir(self._layout.root), opened() as repo:
                 yield repo
         except DvcException as error:
             raise UserError(f"DVC: {error} {error.__cause__ or ''}".strip()) from error
@@ -75,11 +89,34 @@ class Pipeline:
     def record(self, stage: str) -> None:
         """Tell DVC that a stage's outputs, as they are now, are what its present inputs give."""
         with self._repo() as repo:
-            repo.commit(stage, force=True)
+            repo.commit(stage, force=True, relink=False)
+
+    def store(self) -> Path:
+        """Where DVC's cache keeps its files."""
+        with self._repo() as repo:
+            return Path(repo.cache.local.path)
+
+    def used_hashes(self) -> list[str]:
+        """By the working tree, or by any commit or experiment."""
+        with self._repo() as repo, repo.lock:
+            used = repo.used_objs(all_commits=True, all_experiments=True, force=True)
+            return [own.value for hashes in used.values() for own in hashes]
+
+    def drop_damaged(self, stage: str) -> bool:
+        """Whether the cache held a damaged copy of an output. DVC trusts its cache unread."""
+        from dvc_data.hashfile.hash import file_md5
+
+        lock, damaged = self._layout.root / "dvc.lock", False
+        hashes = locked_hashes(lock.read_bytes(), stage) if lock.exists() else []
+        for own, path in cached_files(self.store(), hashes):
+            if file_md5(str(path)) != own.removesuffix(".dir"):
+                path.unlink()
+                damaged = True
+        return damaged
 
     def version(self, path: Path) -> None:
         with self._repo() as repo:
-            repo.add(str(path))
+            repo.add(str(path), relink=False)
 
     def version_cohort_files(self) -> None:
         """Hand the ledger and the overrides to DVC, and stop if one that it knows is missing."""

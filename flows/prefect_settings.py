@@ -1,17 +1,24 @@
 """Prefect's settings for a study. They must be in the environment before Prefect is imported."""
 
+import functools
 import os
 import secrets
+from pathlib import Path
 from urllib.parse import quote
 
 from ..study.layout import Layout
+from .reaper import adopt_children
+
+
+def prefect_database(layout: Layout) -> Path:
+    return layout.private / "prefect" / "prefect.db"
 
 
 def embedded_prefect(layout: Layout) -> dict[str, str]:
     """A store inside the study, behind a server that needs a secret and trusts no other origin."""
-    home = layout.private / "prefect"
+    home = prefect_database(layout).parent
     home.mkdir(parents=True, exist_ok=True)
-    database = quote((home / "prefect.db").as_posix(), safe="/:")
+    database = quote(prefect_database(layout).as_posix(), safe="/:")
     secret = f"lesionflow:{secrets.token_urlsafe(12)}"
     return {
         "PREFECT_HOME": str(home),
@@ -27,7 +34,9 @@ def configured_server() -> str | None:
     return os.environ.get("PREFECT_API_URL") or None
 
 
+@functools.cache
 def configure_flow(layout: Layout) -> None:
+    adopt_children()
     if not configured_server():
         os.environ.update(
             embedded_prefect(layout),

@@ -13,6 +13,7 @@ from ..study.params import Params
 from ..study.params_file import DEFAULT_RECIPE, ParamsFile
 from ..study.stamps import missing_source, stages_of, write_stamps
 from ..study.storage import read_document
+from .mending import mend_side_cache
 from .pipeline import NEVER_RUN, Pipeline, Stale, waiting
 from .prefect_settings import configure_flow
 from .tracking import sync
@@ -75,6 +76,7 @@ class Prepared:
         if not self._stale and not then:
             self.pipeline.extend_ledger()
             return []
+        mend_side_cache(self._layout)
         configure_flow(self._layout)
         from .training import run_flow
 
@@ -93,6 +95,13 @@ def include(file: ParamsFile, recipes: Sequence[str], sets: Sequence[str]) -> li
     for name in file.without_outlines(new):
         progress.note(f"The task has normal images, so {name} takes the segmenter's outlines.")
     return chosen
+
+
+def include_for_retraining(file: ParamsFile, recipes: Sequence[str]) -> list[str]:
+    if file.is_sealed():
+        raise UserError("Promotion looks at test figures. Open the study with `run --final`.")
+    file.include_gate()
+    return include(file, recipes, [])
 
 
 def update(layout: Layout, params: Params, chosen: list[str], extra: Sequence[str] = ()) -> Outcome:

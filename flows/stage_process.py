@@ -9,6 +9,7 @@ from typing import Any
 from .. import progress
 from ..errors import UserError
 from ..study.layout import Layout
+from .pipeline import Pipeline
 from .processes import python_module
 
 
@@ -25,9 +26,23 @@ class StageCrashed(Exception):
 
 
 def reproduce(layout: Layout, stage: str) -> None:
+    """A stage that DVC restored, or tried to, is run after all if the cached copy was damaged."""
+    pipeline = Pipeline(layout)
+    try:
+        if _repro(layout, stage) or not pipeline.drop_damaged(stage):
+            return
+    except StageFailed as failure:
+        if not (isinstance(failure.cause, StageCrashed) and pipeline.drop_damaged(stage)):
+            raise
+    progress.note(f"DVC's cache held a damaged output of {stage}, so it is made again.")
+    _repro(layout, stage, "--force")
+
+
+def _repro(layout: Layout, stage: str, *flags: str) -> bool:
+    """Whether the stage's command ran."""
     log = layout.private / "logs" / f"{stage}.log"
     log.parent.mkdir(parents=True, exist_ok=True)
-    command = ["dvc", "--wait-for-lock", "repro", "--single-item", stage]
+    command = ["dvc", "--wait-for-lock", "repro", "--single-item", *flags, stage]
     variables, start = {progress.RELAY_VARIABLE: "1"}, time.monotonic()
     notes: list[str] = []
     fault: dict[str, Any] = {}
@@ -60,3 +75,4 @@ def reproduce(layout: Layout, stage: str) -> None:
         raise StageFailed(stage, StageCrashed(f"{stage} failed. The end of {log}:\n{tail}"))
     lines = [f"{stage:<34}{time.monotonic() - start:6.1f} s", *(f"  {note}" for note in notes)]
     print("\n".join(lines), file=sys.stderr, flush=True)
+    return "Running stage" in log.read_text("utf-8")

@@ -1,7 +1,7 @@
 """Bringing MLflow up to date with the results on disk, whoever produced them."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -17,16 +17,17 @@ from ..study.stamps import read_stamp
 
 
 @contextmanager
-def saved_anyway(command: str) -> Iterator[None]:
-    from mlflow.exceptions import MlflowException
-
+def reachable(state: str, remedy: str = "Try again when it is back.") -> Iterator[None]:
     try:
         yield
-    except MlflowException as error:
-        raise UserError(
-            f"The results are saved, but MLflow could not log them ({error!s:.300}). "
-            f"The next `lesionflow {command}` logs them."
-        ) from error
+    except Exception as error:  # by name, since MLflow is slow to import and may not be needed
+        if type(error).__module__.partition(".")[0] not in ("mlflow", "sqlalchemy", "sqlite3"):
+            raise
+        raise UserError(f"MLflow failed ({error!s:.300}). {state}. {remedy}") from error
+
+
+def saved_anyway(command: str) -> AbstractContextManager[None]:
+    return reachable("The results are saved", f"The next `lesionflow {command}` logs them.")
 
 
 def register_calibration(layout: Layout, bundle: Path, figures: dict[str, Any]) -> str:

@@ -3,7 +3,7 @@
 import signal
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from prefect import flow, get_client, task
@@ -11,6 +11,8 @@ from prefect.cache_policies import NO_CACHE
 
 from ..errors import UserError
 from ..study.layout import Layout
+from ..study.storage import created_whole
+from .prefect_settings import configured_server, prefect_database
 from .stage_process import StageFailed, reproduce
 
 RETRY_DELAYS = [2.0, 10.0]
@@ -32,7 +34,7 @@ def _unspoken(name: str) -> Iterator[None]:
         raise StageFailed(name, error) from None
 
 
-def _start_server() -> None:
+def reach_server() -> None:
     """Start the embedded server, if one is needed, deaf to Ctrl-C.
 
     The terminal signals every process, and the server has to stay to record the interruption.
@@ -91,7 +93,8 @@ def run_flow(
                         raise
         return ran
 
-    _start_server()
+    with nullcontext() if configured_server() else created_whole(prefect_database(layout)):
+        reach_server()
     try:
         return run_study(recipes)
     except StageFailed as failure:

@@ -1,12 +1,15 @@
 """Running a stage as DVC's command: loading params, and reporting faults to whoever started it."""
 
+import contextlib
 import errno
 import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import cast
 
-from .. import progress
+import psutil
+
+from .. import hardware, progress
 from ..digests import file_digest
 from ..errors import UserError
 from ..study.layout import Layout, RecipePaths
@@ -46,7 +49,16 @@ def _guarded(stage: str, work: Callable[[Layout, Params], None]) -> None:
         raise UserError(f"The data, code or params of {stage} changed while it ran. Run again.")
 
 
+def _end_with_dvc() -> None:
+    """A stage that outlived a killed DVC could overwrite the next run's outputs."""
+    with contextlib.suppress(psutil.Error):
+        for parent in psutil.Process().parents()[:2]:  # a shell may stand between
+            if any(Path(word).stem == "dvc" for word in parent.cmdline()[:3]):
+                return hardware.end_with(parent.pid)
+
+
 def run_stage(kind: str, work: Callable[[Layout, Params], None]) -> None:
+    _end_with_dvc()
     try:
         _guarded("@".join([kind, *sys.argv[1:2]]), work)
     except (UserError, OSError) as error:

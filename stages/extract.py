@@ -1,11 +1,13 @@
 """Compute each sample's named feature blocks."""
 
+from collections.abc import Iterator
 from functools import partial
 
-from .. import progress
+from .. import cluster, progress
+from ..arrays import Floats
 from ..inference.bundle import asset_path
 from ..methods.data import Sample
-from ..methods.steps import Extractor, Inputs
+from ..methods.steps import Inputs
 from ..study.cache import Cache
 from ..study.extraction import Extraction
 from ..study.layout import RecipePaths
@@ -15,23 +17,39 @@ from ..study.tensors import read_tensors, write_rows
 from ._runner import run_recipe_stage
 
 
-def extract(paths: RecipePaths, recipe: Recipe) -> None:
-    samples, views = Samples.read(paths), read_tensors(paths.transform)
-    paths.extract.mkdir(parents=True, exist_ok=True)
+def _features(
+    paths: RecipePaths, recipe: Recipe, name: str, rows: range
+) -> Iterator[tuple[Floats, int]]:
+    """Each row, with how many have been computed since the last. The first also keeps the asset."""
+    step, samples, views = recipe.extract[name], Samples.read(paths), read_tensors(paths.transform)
 
-    def inputs(step: Extractor, row: int) -> Inputs:
+    def inputs(row: int) -> Inputs:
         own = {name: view[row] for name, view in views.items()}
         return step.inputs(Sample(partial(samples.scan, row, recipe.augment), own))
 
-    for name, step in recipe.extract.items():
-        extraction = Extraction(step, inputs(step, 0), Cache(paths.cache))
-        rows = extraction.rows(inputs(step, row) for row in range(len(samples)))
-        named = ({name: row} for row in progress.track(rows, len(samples), name))
-        write_rows(paths.extract, named, len(samples))
-        if extraction.asset:
-            asset_path(paths.extract, name).write_bytes(extraction.asset)
-        progress.note(f"{name}: computed {extraction.computed:,} of {len(samples):,} samples")
-        del extraction, rows, named  # or two networks would be in memory at once
+    extraction, counted = Extraction(step, inputs(0), Cache(paths.cache)), 0
+    if extraction.asset and 0 in rows:
+        asset_path(paths.extract, name).write_bytes(extraction.asset)
+    for row in extraction.rows(map(inputs, rows)):
+        yield row, extraction.computed - counted
+        counted = extraction.computed
+
+
+def _block(
+    paths: RecipePaths, recipe: Recipe, name: str, count: int
+) -> Iterator[dict[str, Floats]]:
+    found, computed = cluster.spread(partial(_features, paths, recipe, name), count), 0
+    for row, more in progress.track(found, count, name):
+        computed += more
+        yield {name: row}
+    progress.note(f"{name}: computed {computed:,} of {count:,} samples")
+
+
+def extract(paths: RecipePaths, recipe: Recipe) -> None:
+    paths.extract.mkdir(parents=True, exist_ok=True)
+    count = len(Samples.read(paths))
+    for name in recipe.extract:
+        write_rows(paths.extract, _block(paths, recipe, name, count), count)
 
 
 if __name__ == "__main__":

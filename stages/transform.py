@@ -1,6 +1,9 @@
 """Make each sample's named views."""
 
-from .. import hardware, progress
+from collections.abc import Iterator
+from functools import partial
+
+from .. import cluster, hardware, progress
 from ..arrays import Tensor
 from ..study.layout import RecipePaths
 from ..study.recipe import Recipe
@@ -9,16 +12,20 @@ from ..study.tensors import write_rows
 from ._runner import run_recipe_stage
 
 
-def transform(paths: RecipePaths, recipe: Recipe) -> None:
+def _views(paths: RecipePaths, recipe: Recipe, rows: range) -> Iterator[dict[str, Tensor]]:
     samples = Samples.read(paths)
-    count = len(samples) if recipe.transform else 0
 
     def views(row: int) -> dict[str, Tensor]:
         scan = samples.scan(row, recipe.augment)
         return {name: step.view(scan) for name, step in recipe.transform.items()}
 
-    rows = progress.track(hardware.in_threads(views, range(count)), count, "Views")
-    write_rows(paths.transform, rows, count)
+    return hardware.in_threads(views, rows)
+
+
+def transform(paths: RecipePaths, recipe: Recipe) -> None:
+    count = len(Samples.read(paths)) if recipe.transform else 0
+    rows = cluster.spread(partial(_views, paths, recipe), count)
+    write_rows(paths.transform, progress.track(rows, count, "Views"), count)
 
 
 if __name__ == "__main__":

@@ -65,7 +65,7 @@ def test_the_flow_retries_only_passing_faults(layout):
                 raise training.StageFailed(stage, UserError("cause"), passing=stage == "flaky")
         training.reproduce, training.RETRY_DELAYS = reproduce, [0.1, 0.1]
         try:
-            training.run_flow(None, [], lambda: ["flaky", "wrong", "never"])
+            training.run_flow(Layout(Path()), [], lambda: ["flaky", "wrong", "never"])
         except UserError as error:
             print(*tries, error)
     """

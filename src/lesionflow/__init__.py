@@ -17,12 +17,13 @@ os.environ.update(
     PREFECT_SERVER_ANALYTICS_ENABLED="false",
     PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY="false",
 )
-for _variable, _quiet in {
+for _variable, _usual in {
     "MLFLOW_DISABLE_AGENT_HINT": "1",
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",  # or a server that is down holds a run for minutes
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
 }.items():
-    os.environ.setdefault(_variable, _quiet)
+    os.environ.setdefault(_variable, _usual)
 
 if TYPE_CHECKING:
     from lesionflow.errors import UserError

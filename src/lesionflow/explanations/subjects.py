@@ -5,30 +5,28 @@ from functools import cached_property
 
 import pandas as pd
 
+from lesionflow.inference.rescoring import STORED, scans_of
 from lesionflow.methods.data import Scan
 from lesionflow.study.frames import read_frame, read_results
 from lesionflow.study.layout import RecipePaths
 from lesionflow.study.packs import Packs
-from lesionflow.study.samples import scan_of, source_packs
-
-_STORED = ["image", "outline", "row_mm", "column_mm"]
+from lesionflow.study.samples import source_packs
 
 
 class Subjects:
     def __init__(self, paths: RecipePaths) -> None:
-        cases = read_frame(paths.merge / "cases.parquet")[["case_id", *_STORED]]
+        cases = read_frame(paths.merge / "cases.parquet")[["case_id", *STORED]]
         rows = read_results(paths.results / "predictions.csv").merge(cases, on="case_id")
         # A case's id is a hash, so the first few are a random few.
         self.rows, self._paths = rows.sort_values("case_id"), paths
         self.held_out = self.rows[self.rows["split"] != "dev"]
 
     @cached_property
-    def _packs(self) -> Packs:
+    def packs(self) -> Packs:
         return Packs(source_packs(self._paths))
 
     def scans(self, rows: pd.DataFrame) -> Iterator[Scan]:
-        """Each with the expert's outline, if it has one."""
-        return (scan_of(self._packs, *own) for own in rows[_STORED].to_numpy())
+        return scans_of(self.packs, rows)
 
     def slices(self, most: int | None) -> Iterator[tuple[str, pd.DataFrame]]:
         rows = self.held_out

@@ -1,5 +1,8 @@
 """The bundle: a folder with every fitted step of a model. It holds no code and no pickle."""
 
+import json
+import shutil
+import tempfile
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -7,7 +10,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from lesionflow.arrays import Floats, State
-from lesionflow.digests import file_digest
+from lesionflow.digests import digest, file_digest
 from lesionflow.errors import UserError
 from lesionflow.evaluation.calibration import OperatingPoint
 from lesionflow.methods.chain import apply_chain
@@ -16,7 +19,7 @@ from lesionflow.methods.states import part
 from lesionflow.methods.steps import Scorer
 from lesionflow.study.cache import STATE, read_state
 from lesionflow.study.recipe import Recipe
-from lesionflow.study.storage import read_document, write_document
+from lesionflow.study.storage import FORMAT, read_document, write_json
 
 SEGMENTER = "_segmenter"
 """Names the segmenter's asset, as no feature block can be named."""
@@ -47,15 +50,20 @@ def asset_path(folder: Path, block: str) -> Path:
 
 
 def read_card(folder: Path) -> Card:
-    if not (folder / "bundle.json").is_file():
+    if not (path := folder / "bundle.json").is_file():
         raise UserError(f"{folder} has no bundle.json. Give a study's results/<recipe>/bundle.")
-    return read_document(folder / "bundle.json", Card)
+    card, content = read_document(path, Card), json.loads(path.read_bytes())
+    # Bundles from 0.1.0 have no checksum.
+    if content.pop("checksum", None) not in (None, digest(content)):
+        raise UserError(f"{path} has been altered. Copy the bundle again.")
+    return card
 
 
 def seal(folder: Path, card: Card) -> None:
     """Write the card last, with the hashes of the files already there."""
     files = {path.name: file_digest(path) for path in sorted(folder.iterdir())}
-    write_document(folder / "bundle.json", card.model_copy(update={"files": files}))
+    content = {"format": FORMAT, **card.model_dump(mode="json"), "files": files}
+    write_json(folder / "bundle.json", content | {"checksum": digest(content)})
 
 
 @dataclass(frozen=True)
@@ -76,6 +84,16 @@ class Bundle:
             if name not in present or file_digest(present[name]) != card.files.get(name):
                 raise UserError(f"{folder / name} is missing or altered. Copy the bundle again.")
         return cls(folder, card, read_state(folder))
+
+    def copy_to(self, folder: Path, card: Card | None = None) -> None:
+        """Whole or not at all, and with another card if one is given. The folder may be empty."""
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+            (draft := Path(scratch, "bundle")).mkdir()
+            for name in self.card.files:
+                shutil.copyfile(self.folder / name, draft / name)
+            seal(draft, card or self.card)
+            draft.replace(folder)
 
     def asset(self, block: str) -> bytes:
         path = asset_path(self.folder, block)

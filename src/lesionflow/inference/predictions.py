@@ -22,6 +22,8 @@ def name_of(file: ImageFile, otherwise: str) -> str:
 class Request:
     image: ImageFile
     masks: Sequence[ImageFile] = ()
+    polygons: Sequence[Sequence[tuple[float, float]]] = ()
+    """An outline in x and y. Unlike masks, it also overrules a model that finds its own."""
 
     @property
     def name(self) -> str:

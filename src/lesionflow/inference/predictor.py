@@ -29,7 +29,8 @@ from lesionflow.inference.predictions import (
     name_of,
 )
 from lesionflow.methods.data import Batch, Sample, Scan
-from lesionflow.methods.familiarity import is_familiar
+from lesionflow.methods.descriptors import describe_lesion
+from lesionflow.methods.familiarity import is_familiar, is_ultrasound
 from lesionflow.methods.states import part
 from lesionflow.methods.steps import Encode, Segmenter, unencoded
 from lesionflow.methods.windows import Window
@@ -88,16 +89,17 @@ class Predictor:
         self.threshold = bundle.card.operating_point.threshold
         self.outlined = self._recipe.mask.outlined
         self._find, self._familiar = _finder(bundle), part(bundle.state, "familiar")
+        self.takes_outline = self.outlined or self._find is not None
         self._extractors = {
             name: step.load(bundle.asset(name), "cpu")
             for name, step in self._recipe.extract.items()
         }
 
-    def as_seen(self, scan: Scan) -> Scan | None:
+    def as_seen(self, scan: Scan, *, redrawn: bool = False) -> Scan | None:
         """With the region that this model uses. None if it is unlike the training data."""
         if self._familiar and not is_familiar(self._familiar, scan.pixels):
             return None
-        return self.located(scan)
+        return scan if redrawn else self.located(scan)
 
     def located(self, scan: Scan) -> Scan:
         if self.outlined:
@@ -108,18 +110,22 @@ class Predictor:
     def _read(self, request: Request) -> _Read:
         picture = _picture(request.image)
         prepared, image, region = prepare(picture), picture.grey(), None
-        if self.outlined:
-            if not request.masks:
+        if request.polygons and not self.takes_outline:
+            raise UserError(f"'{self.name}' sees whole images, and has no use for an outline")
+        if self.outlined or request.polygons:
+            if not (request.masks or request.polygons):
                 raise UserError(f"'{self.name}' needs the lesion's outline. Give it with --mask")
             masks = {name_of(mask, f"mask {n}"): mask for n, mask in enumerate(request.masks, 1)}
-            files, shape = [*map(outlines.MaskFile, masks)], Window.of(image).shape
-            drawn = outlines.draw(files, shape, lambda name: _picture(masks[name]))
+            polygons = [outlines.Polygon(tuple(own)) for own in request.polygons]
+            parts, shape = polygons or [*map(outlines.MaskFile, masks)], Window.of(image).shape
+            drawn = outlines.draw(parts, shape, lambda name: _picture(masks[name]))
             if not drawn.any():
                 raise UserError(f"the mask is empty, and '{self.name}' needs a lesion's outline")
             region = prepared.cut(drawn)
         top, left = prepared.top, prepared.left
         area = Window.of(prepared.pixels).grown(-top, top, -left, left)
-        return _Read(image, area, self.as_seen(Scan(prepared.pixels, region, picture.spacing)))
+        scan = Scan(prepared.pixels, region, picture.spacing)
+        return _Read(image, area, self.as_seen(scan, redrawn=bool(request.polygons)))
 
     def _tried(self, request: Request) -> tuple[Request, _Read | UserError]:
         try:
@@ -149,7 +155,7 @@ class Predictor:
         """Before calibration."""
         return self.bundle.logits(self.batch(scans))
 
-    def _answer(self, read: _Read, scan: Scan, logits: Floats) -> Prediction:
+    def _answer(self, read: _Read, scan: Scan, logits: Floats, *, describe: bool) -> Prediction:
         point = self.bundle.card.operating_point
         probabilities = point.probabilities(logits[None])
         predicted, region = self.classes[point.decide(probabilities)[0]], scan.region
@@ -158,6 +164,8 @@ class Predictor:
             predicted = NO_LESION
         describing = self._recipe.extract.values() if region is not None else ()
         words = {key: word for step in describing for key, word in step.describe(scan).items()}
+        if describe and region is not None and not words and is_ultrasound(self._familiar):
+            words = describe_lesion(scan)
         return Prediction(
             file="",
             predicted=predicted,
@@ -181,7 +189,8 @@ class Predictor:
                 continue
             row, logits = next(rows)
             drawn = pictures and self._pictures(read, samples[row], batch.take(np.array([row])))
-            yield replace(self._answer(read, read.scan, logits), pictures=drawn or None)
+            answer = self._answer(read, read.scan, logits, describe=pictures)
+            yield replace(answer, pictures=drawn or None)
 
     def predict_many(
         self, requests: Iterable[Request], *, pictures: bool = False

@@ -13,6 +13,7 @@ from lesionflow.methods.transforms.crop import resized
 _SIZE, _SCALES, _QUANTILES = 224, 4, (0.25, 0.6, 0.9)
 _BLACK = 8  # Darker pixels are background.
 _SLACK = 0.1  # Added to every deviation, since another scanner varies where this one does not.
+UNUSUAL_SHARE = 0.05  # of the training images, at most
 _USUAL, _TOO_FAR = 4.0, 2.2  # The least usual distance, and the limit as a multiple of that.
 # Echoes lie in layers across the beam, so ultrasound has sharp level edges for its contrast.
 _LEVEL_EDGES, _LAYERED = (1, 0, 2), -1.5
@@ -45,7 +46,7 @@ def fit_familiarity(appearances: Floats) -> State:
     textures = appearances[:, 1:]
     covariance = np.cov(textures.T) + _SLACK**2 * np.eye(textures.shape[1])
     state = {"mean": textures.mean(0), "precision": np.linalg.inv(covariance)}
-    usual = max(float(np.quantile(_distances(state, appearances), 0.95)), _USUAL)
+    usual = max(float(np.quantile(_distances(state, appearances), 1 - UNUSUAL_SHARE)), _USUAL)
     # Mammograms are about as near to ultrasound as other scanners are, but are never layered.
     least = _LAYERED if np.quantile(_layering(appearances), 0.02) > _LAYERED else -np.inf
     return state | {"limits": np.array([_TOO_FAR * usual, least])}
@@ -54,3 +55,12 @@ def fit_familiarity(appearances: Floats) -> State:
 def is_familiar(state: State, pixels: Grey) -> bool:
     own, (farthest, least_layering) = appearance(pixels)[None], state["limits"]
     return bool(_distances(state, own)[0] <= farthest and _layering(own)[0] >= least_layering)
+
+
+def is_unusual(state: State, pixels: Grey) -> bool:
+    return bool(_distances(state, appearance(pixels)[None])[0] > state["limits"][0] / _TOO_FAR)
+
+
+def is_ultrasound(state: State) -> bool:
+    """Whether the training images were."""
+    return bool(state) and bool(np.isfinite(state["limits"][1]))

@@ -2,6 +2,7 @@
 
 import importlib.util
 import logging
+import platform
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -19,9 +20,10 @@ from lesionflow.evaluation.summary import ALL, Summary
 from lesionflow.explanations.result import Cost, Explanation
 from lesionflow.inference.bundle import read_card
 from lesionflow.reporting import mlflow_store
+from lesionflow.reporting.provenance import INPUTS, inputs_of
 from lesionflow.study.layout import Layout
 
-_KEY = "lesionflow.result"
+_KEY, _WRITER = "lesionflow.result", "lesionflow.writer"
 
 
 def flat(tree: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -66,10 +68,10 @@ def connect(layout: Layout) -> tuple[mlflow.MlflowClient, str]:
     """A client of the study's store, and its experiment's id."""
     logging.getLogger("mlflow").setLevel(logging.ERROR)
     logging.getLogger("alembic").setLevel(logging.ERROR)
-    mlflow_store.mend(layout)
-    mlflow.set_tracking_uri(mlflow_store.tracking_uri(layout))
-    client = mlflow.MlflowClient()
-    return client, _experiment(client, layout)
+    with mlflow_store.opening(layout):
+        mlflow.set_tracking_uri(mlflow_store.tracking_uri(layout))
+        client = mlflow.MlflowClient()
+        return client, _experiment(client, layout)
 
 
 def _log_model(bundle: Path) -> None:
@@ -97,6 +99,14 @@ def _log_model(bundle: Path) -> None:
     )
 
 
+def _discard(client: mlflow.MlflowClient, experiment: str, run: str) -> None:
+    for version in client.search_model_versions(f"run_id = '{run}'"):
+        client.delete_model_version(version.name, version.version)
+    for model in client.search_logged_models([experiment], f"source_run_id = '{run}'"):
+        client.delete_logged_model(model.model_id)
+    client.delete_run(run)
+
+
 def _log_once(
     layout: Layout,
     key: str,
@@ -110,15 +120,17 @@ def _log_once(
     A run counts only once it is finished, so one that a crash cut short is replaced.
     """
     client, experiment = connect(layout)
-    for old in client.search_runs([experiment], f"tags.`{_KEY}` = '{key}'"):
-        if old.info.status == "FINISHED":
-            return str(old.info.run_id)
-        for version in client.search_model_versions(f"run_id = '{old.info.run_id}'"):
-            client.delete_model_version(version.name, version.version)
-        client.delete_run(old.info.run_id)
+    # Other people may be logging to the same server, so only this checkout's runs are cleared away.
+    writer = digest(platform.node(), str(layout.root)) if mlflow_store.CONFIGURED_URI else "local"
+    query = f"tags.`{_WRITER}` = '{writer}' AND attributes.status != 'FINISHED'"
+    for old in client.search_runs([experiment], query):
+        _discard(client, experiment, old.info.run_id)
+    query = f"tags.`{_KEY}` = '{key}' AND attributes.status = 'FINISHED'"
+    if done := client.search_runs([experiment], query):
+        return str(done[0].info.run_id)
 
     card = read_card(bundle)
-    tags = tags | {_KEY: key, "recipe": card.name, "track": card.recipe.track}
+    tags = tags | {_KEY: key, _WRITER: writer, "recipe": card.name, "track": card.recipe.track}
     tags["adapted"] = "yes" if card.recipe.train.adapt else "no"
     run = str(client.create_run(experiment, tags=tags, run_name=name).info.run_id)
     fill(client, run)
@@ -146,6 +158,8 @@ def log_result(layout: Layout, summary: Summary, key: str, context: dict[str, An
         for folder in (paths.results / name for name in ("figures", "tables")):
             if folder.is_dir():
                 client.log_artifacts(run, str(folder), folder.name)
+        for name, text in inputs_of(layout).items():
+            client.log_text(run, text, f"{INPUTS}/{name}")
         if (shared := layout.report.with_suffix(".files")).is_dir():
             client.log_artifacts(run, str(shared), "study")
 

@@ -9,6 +9,7 @@ from urllib.parse import quote
 
 from lesionflow.digests import digest
 from lesionflow.study.layout import Layout
+from lesionflow.study.storage import created_whole, unfinished
 
 # Read once, because MLflow writes to these variables itself.
 CONFIGURED_URI = os.environ.get("MLFLOW_TRACKING_URI")
@@ -25,6 +26,17 @@ def tracking_uri(layout: Layout) -> str:
     return CONFIGURED_URI or f"sqlite:///{quote(layout.mlflow_database.as_posix(), safe='/:')}"
 
 
+def exists(layout: Layout) -> bool:
+    database = layout.mlflow_database
+    return bool(CONFIGURED_URI) or (database.exists() and not unfinished(database).exists())
+
+
+def opening(layout: Layout) -> contextlib.AbstractContextManager[None]:
+    """To be in force until the store has first answered."""
+    mend(layout)
+    return contextlib.nullcontext() if CONFIGURED_URI else created_whole(layout.mlflow_database)
+
+
 def receipt(layout: Layout, key: str) -> Path:
     """A file whose presence says that a result has been logged, which saves asking MLflow."""
     return layout.private / "logged" / digest(CONFIGURED_URI, EXPERIMENT, key)
@@ -34,7 +46,7 @@ def mend(layout: Layout) -> None:
     """Forget what a deleted store held, and repoint a moved study's absolute artifact paths."""
     if CONFIGURED_URI:
         return
-    if not layout.mlflow_database.exists():
+    if not exists(layout):
         shutil.rmtree(receipt(layout, "").parent, ignore_errors=True)
         return
     here = layout.mlflow_artifacts.as_uri()

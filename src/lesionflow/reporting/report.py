@@ -100,6 +100,7 @@ def write_report(path: Path, params: Params, results: Results, cache: Cache) -> 
         leaders=leaders(current),
         outdated=results.outdated,
         compared=compared,
+        gated=params.promotion is not None,
         figures=_embedded(figures),
         tables=tables,
         details=details,

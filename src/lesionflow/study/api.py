@@ -102,6 +102,20 @@ class Study:
         """Each recipe's robustness, pointing game, importance and cost."""
         return dict(self._command("explain", *recipes, *_assignments("set", set))["recipes"])
 
+    def retrain(self, *recipes: str) -> list[dict[str, Any]]:
+        """One round, as `schedule` runs it. Returns each recipe's decision."""
+        return list(self._command("retrain", *recipes)["decisions"])
+
+    def rollback(self, recipe: str | None = None, *, to: int | None = None) -> int:
+        """Returns the version that is now the champion."""
+        return int(self._command("rollback", *_flags(recipe=recipe, to=to))["champion"])
+
+    def export(
+        self, out: PathLike, recipe: str | None = None, *, version: int | None = None
+    ) -> Path:
+        flags = _flags(recipe=recipe, version=version)
+        return Path(self._command("export", str(Path(out).absolute()), *flags)["bundle"])
+
     def freeze(self, name: str) -> Path:
         return Path(self._command("freeze", name)["frozen"])
 
@@ -151,12 +165,16 @@ class Study:
         return self._table(self.layout.recipe(recipe).results / "predictions.csv")
 
     def model(self, recipe: str | None = None, *, outlined: bool | None = None) -> "Predictor":
+        from lesionflow.inference.predictor import load_model
+
+        return load_model(self.bundle(recipe, outlined=outlined))
+
+    def bundle(self, recipe: str | None = None, *, outlined: bool | None = None) -> Path:
         """A recipe's last trained model. By default the first recipe's, of the wanted track.
 
         Among automatic ones, `fusion-auto` comes first.
         """
         from lesionflow.inference.bundle import read_card
-        from lesionflow.inference.predictor import load_model
 
         recipes = load_params(self.layout.params).recipes
         trained = [name for name in recipes if self.layout.recipe(name).bundle.is_dir()]
@@ -169,4 +187,4 @@ class Study:
         trained.sort(key=lambda name: recipes[name].mask.outlined != outlined)
         bundles = [self.layout.recipe(name).bundle for name in ([recipe] if recipe else trained)]
         usable = (own for own in bundles if not read_card(own).not_portable)
-        return load_model(next(usable, bundles[0]))
+        return next(usable, bundles[0])

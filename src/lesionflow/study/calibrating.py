@@ -20,7 +20,7 @@ from lesionflow.cohort.settings import Splits
 from lesionflow.digests import digest
 from lesionflow.errors import UserError, counted
 from lesionflow.evaluation.recalibration import FOLDS, Gain, recalibrate
-from lesionflow.inference.bundle import Bundle, Card, seal
+from lesionflow.inference.bundle import Bundle, Card
 from lesionflow.inference.predictions import UNFAMILIAR
 from lesionflow.inference.predictor import Predictor
 from lesionflow.methods.data import Scan
@@ -92,15 +92,9 @@ def _check_enough(rows: pd.DataFrame, classes: tuple[str, ...]) -> None:
 def _write(original: Bundle, card: Card, home: Path) -> Path:
     """Named by its content, so that it replaces no other, and appears whole or not at all."""
     folder = home / f"{card.calibrated_for}-{digest(card.model_dump_json())[:8]}"
-    home.mkdir(exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=home) as scratch:
-        draft = Path(scratch, "bundle")
-        draft.mkdir()
-        for name in card.files:
-            shutil.copyfile(original.folder / name, draft / name)
-        seal(draft, card)
-        shutil.rmtree(folder, ignore_errors=True)
-        return draft.rename(folder)
+    shutil.rmtree(folder, ignore_errors=True)
+    original.copy_to(folder, card)
+    return folder
 
 
 def calibrate(

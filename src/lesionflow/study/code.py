@@ -12,6 +12,7 @@ from lesionflow.digests import digest
 _DISTRIBUTIONS = {
     "PIL": "pillow",
     "cv2": "opencv-python-headless",
+    "huggingface_hub": "timm",  # it only fetches timm's weights
     "imblearn": "imbalanced-learn",
     "pywt": "pywavelets",
     "ruamel": "ruamel.yaml",
@@ -19,7 +20,9 @@ _DISTRIBUTIONS = {
     "xgboost": "xgboost" if sys.platform == "darwin" else "xgboost-cpu",
 }
 # These carry work out or report on it, and have no say in its result.
-_BYSTANDERS = {"lesionflow.stages._runner", "lesionflow.progress", "lesionflow.hardware"}
+_BYSTANDERS = {
+    f"lesionflow.{name}" for name in ("stages._runner", "progress", "hardware", "cluster")
+}
 
 
 @functools.cache

@@ -48,7 +48,7 @@ class _Sources:
 
     def _run(self, what: str) -> Entry:
         choices = list(self.recipes)
-        if mlflow_store.CONFIGURED_URI or self._layout.mlflow_database.exists():
+        if mlflow_store.exists(self._layout):
             from lesionflow.reporting.mlflow_runs import PastRuns
 
             runs = PastRuns(self._layout)

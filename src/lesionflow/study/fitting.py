@@ -11,7 +11,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from lesionflow import hardware, progress
+from lesionflow import cluster, hardware, progress
 from lesionflow.arrays import Ints
 from lesionflow.digests import digest, file_digest
 from lesionflow.errors import UserError, counted
@@ -92,6 +92,10 @@ def _alone(fit: Callable[[int, Report], Result], folder: Path, fold: int, report
 
 @contextmanager
 def _workers(most: int, threadsafe: bool) -> Iterator[Executor]:
+    if cluster.scheduler():
+        with cluster.Cluster() as workers:
+            yield workers
+        return
     if threadsafe:
         import sklearn.linear_model  # noqa: F401  # loads the libraries to limit
 
@@ -143,8 +147,13 @@ def each_fold(
     threadsafe: bool = True,
 ) -> dict[int, Result]:
     """Folds run side by side, each on one thread, so results do not depend on the core count."""
-    work = fit if threadsafe else functools.partial(_alone, fit, Path.cwd())
-    with tempfile.TemporaryDirectory() as folder, _workers(len(folds), threadsafe) as workers:
+    here = threadsafe and not cluster.scheduler()
+    work = fit if here else functools.partial(_alone, fit, Path.cwd())
+    shared = cluster.shared_folder()
+    with (
+        tempfile.TemporaryDirectory(dir=shared) as folder,
+        _workers(len(folds), threadsafe) as workers,
+    ):
         board = Path(folder, "progress")
         board.write_bytes(bytes(len(folds)))
         # The final fit is the longest, so it goes first.

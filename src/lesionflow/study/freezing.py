@@ -43,12 +43,6 @@ def frozen_folder(layout: Layout, name: str) -> Path:
     return folder
 
 
-def inputs_of(layout: Layout) -> list[Path]:
-    """With the DVC cache, what it takes to make the same results again."""
-    files = layout.params, layout.root / "dvc.lock", layout.ledger
-    return [file for file in files if file.exists()]
-
-
 def _users_modules(layout: Layout, params: Params) -> Iterator[Path]:
     for recipe in params.recipes.values():
         for file in (
@@ -65,6 +59,7 @@ def _environment() -> str:
 
 def write_frozen(layout: Layout, params: Params, folder: Path) -> None:
     """The folder appears whole or not at all."""
+    inputs = layout.params, layout.root / "dvc.lock", layout.ledger, layout.overrides
     draft = layout.private / "freezing"
     shutil.rmtree(draft, ignore_errors=True)
     shutil.copytree(layout.results, draft / "results")
@@ -72,7 +67,7 @@ def write_frozen(layout: Layout, params: Params, folder: Path) -> None:
         if not current_explanation(paths):
             shutil.rmtree(draft / "results" / paths.name / "explanations", ignore_errors=True)
             (draft / "results" / paths.name / "cost.json").unlink(missing_ok=True)
-    for file in (*inputs_of(layout), *filter(Path.exists, [layout.overrides])):
+    for file in filter(Path.exists, inputs):
         replace_file(draft / "inputs" / file.name, file.read_bytes())
     for file in filter(Path.is_file, _users_modules(layout, params)):
         inside = (

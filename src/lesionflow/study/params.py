@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, mo
 from lesionflow.cohort.settings import Merge
 from lesionflow.datasets.source import Source
 from lesionflow.errors import suggest
+from lesionflow.evaluation.gate import Gate
 from lesionflow.schema import Name, Section, listed
 from lesionflow.study.recipe import Recipe
 
@@ -40,6 +41,8 @@ class Params(Section):
     recipes: dict[Name, Recipe]
     report: Report
     explain: dict[Name, Explain] = Field({})
+    promotion: Gate | None = None
+    """Present once the study has been retrained through the gate."""
 
     @model_validator(mode="before")
     @classmethod

@@ -14,6 +14,7 @@ from ruamel.yaml.scalarstring import SingleQuotedScalarString
 from lesionflow.cohort.settings import Merge
 from lesionflow.datasets.source import Source
 from lesionflow.errors import UserError, suggest
+from lesionflow.evaluation.gate import Gate
 from lesionflow.schema import explain
 from lesionflow.study.params import Explain, Params
 from lesionflow.study.presets import presets
@@ -140,6 +141,10 @@ class ParamsFile:
     def request_explanation(self, name: str) -> None:
         self._section("explain").setdefault(name, Explain().model_dump(mode="json"))
         self._edited = True
+
+    def include_gate(self) -> None:
+        if self._tree.get("promotion") is None:
+            self._tree["promotion"], self._edited = Gate().model_dump(), True
 
     def is_sealed(self) -> bool:
         merge = self._tree.get("merge")

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lesionflow import hardware, progress
+from lesionflow import cluster, hardware, progress
 from lesionflow.arrays import State, Tensor
 from lesionflow.inference.bundle import LEAST_CONFIDENCE, SEGMENTER, asset_path
 from lesionflow.methods.data import Batch, Scan, Training
@@ -50,18 +50,24 @@ class _Course:
         encoder = self.method.encoder()
         return Extraction(encoder, (self.example,), Cache(self.paths.cache)) if encoder else None
 
-    def write_lessons(self, packs: Packs) -> None:
+    def _lessons(self, cases: range) -> Iterator[dict[str, Tensor]]:
+        packs = Packs(source_packs(self.paths))
+
         def of_case(case: Any) -> list[Lesson]:
             return self.method.lessons(_scan(packs, case, case.outline))
 
-        made = hardware.in_threads(of_case, self.taught.itertuples())
+        made = hardware.in_threads(of_case, self.taught.iloc[cases.start : cases.stop].itertuples())
         lessons, again = tee(chain.from_iterable(made))
         views: Iterator[Tensor] = (lesson.view for lesson in again)
         if extraction := self._extraction():
-            asset_path(self.paths.mask, SEGMENTER).write_bytes(extraction.asset)
+            if 0 in cases:
+                asset_path(self.paths.mask, SEGMENTER).write_bytes(extraction.asset)
             views = extraction.rows((view,) for view in views)
-        pairs, count = zip(lessons, views, strict=True), self.each * len(self.taught)
-        rows = ({"image": view, "outline": lesson.outline} for lesson, view in pairs)
+        pairs = zip(lessons, views, strict=True)
+        return ({"image": view, "outline": lesson.outline} for lesson, view in pairs)
+
+    def write_lessons(self) -> None:
+        rows, count = cluster.spread(self._lessons, len(self.taught)), self.each * len(self.taught)
         write_rows(self.folder, progress.track(rows, count, "Views"), count)
 
     def train(self, fold: int, report: Report) -> tuple[State, Curves]:
@@ -116,7 +122,7 @@ def cross_fitted(
     folds = sorted({*cases["fold"]} - {FINAL})
     with TemporaryDirectory(dir=paths.mask) as folder:
         course = _Course(paths, method, taught, Path(folder), first[0].view, len(first))
-        course.write_lessons(packs)
+        course.write_lessons()
         fitted = folds if method.pools_folds else [*folds, FINAL]
         fits = each_fold(course.train, fitted, "Segmenter", threadsafe=False)
     write_curves(paths.mask, {fold: curves for fold, (_, curves) in fits.items()})

@@ -86,6 +86,8 @@ def stamp_of(stage: str, layout: Layout, params: Params) -> Stamp:
         stamp = recipe_stamp(kind, name, params.recipes[name], layout)
     else:
         stamp = code_of(f"lesionflow.stages.{kind}")
+    if kind == "report" and params.promotion:
+        stamp["promotion"] = "on test"
     if kind in _PAGES:
         pages = source_of("lesionflow.reporting.pages")
         assert pages

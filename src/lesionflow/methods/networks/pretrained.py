@@ -1,16 +1,18 @@
 """timm networks without their classifier."""
 
+import contextlib
 import inspect
 from typing import Any
 
 import timm
 import torch
+from huggingface_hub import try_to_load_from_cache
 
 from lesionflow.errors import UserError
 
 
 def _options(name: str, channels: int, size: int) -> dict[str, Any]:
-    if not timm.is_model(name):
+    if ":" in name or not timm.is_model(name):  # timm would fetch hf-hub:NAME
         similar = timm.list_models(f"{name[:6]}*", pretrained=True)[:5]
         hint = f" Names that start alike: {', '.join(similar)}." if similar else ""
         raise UserError(f"timm has no model '{name}'.{hint}")
@@ -24,11 +26,20 @@ def untrained(name: str, channels: int, size: int) -> Any:
     return timm.create_model(name, **_options(name, channels, size))
 
 
+def _downloaded(name: str) -> str | None:
+    """timm would ask the hub whether its cached copy is the latest."""
+    with contextlib.suppress(RuntimeError):  # an unknown tag, which loading will report
+        if (about := timm.get_pretrained_cfg(name)) and about.hf_hub_id:
+            found = try_to_load_from_cache(about.hf_hub_id, "model.safetensors")
+            return found if isinstance(found, str) else None
+    return None
+
+
 def pretrained(name: str, weights: str | None, channels: int, size: int) -> Any:
     """With other than three channels, timm repeats or sums the first layer's filters."""
     options = _options(name, channels, size)
-    if weights:
-        options["pretrained_cfg_overlay"] = {"file": weights, "custom_load": False}
+    if file := weights or _downloaded(name):
+        options["pretrained_cfg_overlay"] = {"file": file, "custom_load": False}
     try:
         return timm.create_model(name, pretrained=True, **options)
     except Exception as error:  # the hub, torch and safetensors each raise their own types

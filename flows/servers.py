@@ -1,0 +1,96 @@
+"""MLflow's and Prefect's servers for a study, on loopback."""
+
+import contextlib
+import os
+import socket
+import time
+from http.client import HTTPConnection
+from subprocess import Popen
+
+from ..errors import UserError
+from ..reporting import mlflow_store
+from ..study.layout import Layout
+from ..study.storage import created_whole
+from .prefect_settings import configured_server, embedded_prefect, prefect_database
+from .processes import python_module
+from .reaper import adopt_children
+
+HOST = "127.0.0.1"
+_STARTUP_SECONDS = 180
+_LEAN_MLFLOW = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_ENABLE_AI_GATEWAY": "false"}
+
+
+def _free_port(wanted: int | None, usual: int) -> int:
+    for port in [wanted] if wanted else [usual, 0]:
+        with contextlib.suppress(OSError), socket.create_server((HOST, port)) as probe:
+            return int(probe.getsockname()[1])
+    raise UserError(f"Port {wanted} is in use. Choose another.")
+
+
+def _healthy(port: int, path: str) -> bool:
+    with contextlib.suppress(OSError), contextlib.closing(HTTPConnection(HOST, port, 5)) as server:
+        server.request("GET", path)
+        return server.getresponse().status == 200
+    return False
+
+
+class Servers(contextlib.ExitStack):
+    """A tool that is configured to use a server elsewhere gets no local one."""
+
+    def __init__(self, layout: Layout) -> None:
+        super().__init__()
+        self._layout, self._logs = layout, layout.private / "logs"
+        self._starting = contextlib.ExitStack()
+        self.push(self._starting)
+        self.running: dict[str, tuple[Popen[str], int, str]] = {}
+
+    def _start(self, command: list[str], env: dict[str, str], port: int, health: str) -> None:
+        adopt_children()
+        self._logs.mkdir(parents=True, exist_ok=True)
+        log = self.enter_context((self._logs / f"{command[0]}.log").open("w"))
+        command = [*command, "--host", HOST, "--port", str(port)]
+        # In a session of its own, it stays up through Ctrl-C until its clients have finished.
+        process = python_module(command, self._layout.root, env, stdout=log, start_new_session=True)
+        self.running[command[0]] = self.enter_context(process), port, health
+
+    def mlflow(self, port: int | None) -> str:
+        """Returns its address."""
+        layout = self._layout
+        if (uri := mlflow_store.tracking_uri(layout)).startswith("http"):
+            return uri
+        self._starting.enter_context(mlflow_store.opening(layout))
+        command = ["mlflow", "server", "--backend-store-uri", uri, "--workers", "1"]
+        command += ["--no-serve-artifacts", "--default-artifact-root"]
+        command += [layout.mlflow_artifacts.as_uri()]
+        self._start(command, _LEAN_MLFLOW, port := _free_port(port, 5000), "/health")
+        return f"http://{HOST}:{port}"
+
+    def prefect(self, port: int | None, *, adopt: bool = False) -> str:
+        """Returns its address and password. With `adopt`, this process becomes its client."""
+        if url := configured_server():
+            return url.removesuffix("/").removesuffix("/api")
+        port, env = _free_port(port, 4200), embedded_prefect(self._layout)
+        self._starting.enter_context(created_whole(prefect_database(self._layout)))
+        pages = {"PREFECT_UI_API_URL": "/api"}
+        pages["PREFECT_UI_STATIC_DIRECTORY"] = str(self._layout.private / "prefect" / "ui")
+        self._start(["prefect", "server", "start"], env | pages, port, "/api/health")
+        if adopt:
+            os.environ.update(env, PREFECT_API_URL=f"http://{HOST}:{port}/api")
+        return f"http://{HOST}:{port}  password {env['PREFECT_API_AUTH_STRING']}"
+
+    def check(self) -> None:
+        for name, (process, _, _) in self.running.items():
+            if process.poll() is not None:
+                raise UserError(f"The {name} server stopped. See {self._logs / name}.log.")
+
+    def wait(self) -> None:
+        """Until they all answer."""
+        deadline = time.monotonic() + _STARTUP_SECONDS
+        while not all(_healthy(port, path) for _, port, path in self.running.values()):
+            self.check()
+            if time.monotonic() > deadline:
+                raise UserError(
+                    f"The servers did not start in time. See their logs in {self._logs}."
+                )
+            time.sleep(0.3)
+        self._starting.close()
