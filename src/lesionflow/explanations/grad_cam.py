@@ -29,7 +29,7 @@ def grad_cam(network: nn.Module, inputs: Sequence[Tensor]) -> Floats | None:
             seen[:] = [output]
 
     image, *rest = tensors(inputs, np.zeros(1, int), "cpu")
-    with ExitStack() as hooks, torch.enable_grad():  # type: ignore[no-untyped-call]
+    with ExitStack() as hooks, torch.enable_grad():
         for module in network.modules():
             hooks.enter_context(module.register_forward_hook(keep))
         (logits,) = network(image.requires_grad_(), *rest)

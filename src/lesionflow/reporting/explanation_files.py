@@ -11,7 +11,6 @@ from lesionflow.study.frames import write_csv
 from lesionflow.study.storage import replace_file
 
 _COLOURS = {"none": "0.2", "gaussian": "C0", "rayleigh": "C1"}
-_NO_CHANGE = Estimate(value=0)
 
 
 def _noise(own: Noisy) -> str:
@@ -22,14 +21,26 @@ def explanation_tables(explained: Explanation) -> dict[str, list[Row]]:
     """Those that it has rows for, by name."""
     tables: dict[str, list[Row]] = {
         "robustness": [
-            {"Scored on": own.title, "n": own.n, "Speckle": _noise(own), "AUC": own.metrics["auc"]}
-            | {"Change in AUC": own.metrics.get("change", _NO_CHANGE)}
-            | {name.capitalize(): own.metrics[name] for name in ("sensitivity", "specificity")}
+            {
+                "Scored on": own.title,
+                "n": own.n,
+                "Speckle": _noise(own),
+                "AUC": own.metrics["auc"],
+                "Change in AUC": own.metrics.get("change", ""),
+                "Sensitivity": own.metrics["sensitivity"],
+                "Specificity": own.metrics["specificity"],
+            }
             for own in explained.robustness
         ],
         "pointing": [
-            {"Scored on": own.title, "n": own.n, "Map": explained.map or ""}
-            | {"Peak in the outline": own.hits, "By chance": own.chance, "Gain": own.gain}
+            {
+                "Scored on": own.title,
+                "n": own.n,
+                "Map": explained.map or "",
+                "Peak in the outline": own.hits,
+                "By chance": own.chance,
+                "Gain": own.gain,
+            }
             for own in explained.pointing
         ],
     }

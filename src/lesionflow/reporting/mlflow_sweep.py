@@ -27,7 +27,7 @@ class SweepRecord:
         query = f"tags.`{_PARENT}` = '{self.run}'"
         for child in client.search_runs([experiment], query, max_results=50_000):
             if child.info.status == "FINISHED":
-                self._logged.add(child.data.tags.get(_TRIAL))
+                self._logged.add(child.data.tags.get(_TRIAL, ""))
             else:
                 client.delete_run(child.info.run_id)
 

@@ -51,7 +51,9 @@ def _embedded(files: dict[str, bytes]) -> dict[str, str]:
 
 
 def _explained(explained: Explanation | None) -> dict[str, object] | None:
-    return explained and {
+    if explained is None:
+        return None
+    return {
         "tables": explanation_tables(explained),
         "figure": data_uri(robustness_plot(explained), "svg+xml"),
         "map": MAPS.get(explained.map or ""),

@@ -26,8 +26,15 @@ def _tested(name: str, test: Difference | None) -> dict[str, float | None]:
 
 def _cells(outcome: Outcome) -> pd.DataFrame:
     about: list[Row] = [
-        {"cell": own.number, "recipe": own.recipe, "track": own.track, **own.levels}
-        | {"scored_on": "cross-validation", "n": own.n, "auc": own.auc}
+        {
+            "cell": own.number,
+            "recipe": own.recipe,
+            "track": own.track,
+            **own.levels,
+            "scored_on": "cross-validation",
+            "n": own.n,
+            "auc": own.auc,
+        }
         for own in outcome.cells
     ]
     more = [

@@ -95,7 +95,7 @@ class Study:
         """Options are the command's. Returns the `cells`, from the best down, and the `axes`."""
         changes = *_assignments("grid", grid), *_assignments("set", set)
         return self._command(
-            "sweep", *map(os.fspath, filter(None, [what])), *changes, *_flags(**options)
+            "sweep", *([os.fspath(what)] if what else []), *changes, *_flags(**options)
         )
 
     def explain(self, *recipes: str, set: Changes = None) -> dict[str, Any]:

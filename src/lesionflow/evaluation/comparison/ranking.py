@@ -30,7 +30,7 @@ def _area(outcomes: Outcomes, weights: Floats) -> Floats:
 
 
 def outcomes_in(rows: pd.DataFrame) -> Outcomes:
-    return outcomes_of(rows, tuple(name[2:] for name in rows.filter(regex="^p_")))
+    return outcomes_of(rows, tuple(name[2:] for name in rows.filter(regex="^p_").columns))
 
 
 def figures_of(rows: pd.DataFrame) -> dict[str, float]:

@@ -96,6 +96,9 @@ class Handcrafted(RegionExtractor):
         tuple[str, ...], BeforeValidator(listed), AfterValidator(checked_families)
     ] = Field(tuple(FAMILIES), description="The families to measure")
 
+    def names(self) -> tuple[str, ...]:
+        return tuple(feature_names(self.families))
+
     def describe(self, scan: Scan) -> dict[str, str]:
         return describe_lesion(scan)
 

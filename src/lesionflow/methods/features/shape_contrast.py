@@ -7,7 +7,7 @@ import numpy as np
 
 from lesionflow.arrays import Floats, Grey, Mask, Tensor
 from lesionflow.hardware import in_threads
-from lesionflow.methods.features._region import RegionExtractor, contrasts, window
+from lesionflow.methods.features._region import CONTRAST, RegionExtractor, contrasts, window
 from lesionflow.methods.steps import Inputs
 
 SHAPE = ("depth_to_width", "circularity", "solidity", "convexity", "extent", "roundness", "size")
@@ -48,6 +48,9 @@ def shape_contrast(pixels: Grey, region: Mask, aspect: float = 1.0) -> Floats:
 
 class ShapeContrast(RegionExtractor):
     """Seven shape and five contrast features of the region. Needs no weights."""
+
+    def names(self) -> tuple[str, ...]:
+        return *SHAPE, *CONTRAST
 
     def load(self, asset: bytes, device: str) -> Callable[[Sequence[Inputs]], Floats]:
         def measure(sample: Inputs) -> Floats:
