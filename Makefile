@@ -3,13 +3,18 @@ BIN := $(CURDIR)/.venv/bin
 READY := .venv/installed
 SITE := build/site
 
-.PHONY: demo test lint install
+.PHONY: demo test test-system lint install
 
 demo: $(READY)
 	"$(BIN)/lesionflow" demo demo
 
 test: $(READY)
 	"$(BIN)/python" -m pytest -n 2 --dist loadfile
+
+# Kills, full disks, a cron, S3, PostgreSQL and Dask. See docs/operations.md for what it needs.
+test-system: $(READY)
+	"$(BIN)/python" -m pip install --quiet --constraint constraints.txt dvc-s3 psycopg2-binary
+	"$(BIN)/python" -m pytest tests/system
 
 # mypy and import-linter see the package as a wheel installs it, with flows/ and stages/ inside.
 lint: $(READY)

@@ -36,7 +36,7 @@ class Decision(BaseModel, frozen=True):
     arrivals: Arrivals | None = None
 
 
-class _Contest:
+class Contest:
     def __init__(self, layout: Layout, registry: Registry, recipe: str) -> None:
         self._layout, self._registry, self._recipe = layout, registry, recipe
         self._version = registry.champion(recipe)
@@ -52,7 +52,7 @@ class _Contest:
     @functools.cached_property
     def arrivals(self) -> Arrivals | None:
         """Logged at once, so that it is kept even if the training fails."""
-        found = self._champion and self._champion.on_arrivals()
+        found = self._champion.on_arrivals() if self._champion else None
         if found and self._version:
             cohort = read_document(self._layout.merge / "findings.json", Findings).cohort
             self._registry.record(self._version, f"new_patients/{cohort[:12]}", found.model_dump())
@@ -103,7 +103,7 @@ def retrain(layout: Layout, recipes: Sequence[str]) -> list[Decision]:
         chosen = include_for_retraining(file, recipes)
         params, registry = settle(layout, file), Registry(layout)
         gate = params.promotion or Gate()
-        contests = [_Contest(layout, registry, name) for name in chosen]
+        contests = [Contest(layout, registry, name) for name in chosen]
         if Prepared(layout, params, stages_of(params, [])[:-1]).run("lesionflow-run", chosen):
             for contest in contests:
                 _ = contest.arrivals

@@ -28,8 +28,8 @@ def schedule(
         address = servers.prefect(port, adopt=True)
         configure_flow(layout)
 
-        from prefect.deployments.runner import EntrypointType
         from prefect.schedules import Cron
+        from prefect.types.entrypoint import EntrypointType
 
         from .tick import STUDY_VARIABLE, tick
         from .training import reach_server

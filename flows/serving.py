@@ -43,7 +43,7 @@ def _follow(shelf: Shelf, layout: Layout, recipe: str, stop: threading.Event) ->
 def _listen(host: str, port: int) -> socket.socket:
     try:
         family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
-        listener = socket.create_server(address, family=family)  # type: ignore[arg-type]
+        listener = socket.create_server(address, family=family)
     except OSError as error:
         raise UserError(f"Cannot listen on {host}, port {port} ({error.strerror}).") from error
     # Or a reply's second packet waits 40 ms for the first to be acknowledged.

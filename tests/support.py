@@ -3,9 +3,13 @@
 import contextlib
 import importlib
 import io
+import os
 import shutil
+import signal
 import subprocess
 import sys
+import time
+from pathlib import Path
 
 import numpy as np
 import pydicom
@@ -21,6 +25,7 @@ from lesionflow.datasets.phantoms import Scanner, phantom
 from lesionflow.datasets.readers import recognise
 from lesionflow.datasets.reading import list_source, load_entries
 from lesionflow.datasets.source import Source
+from lesionflow.reporting.mlflow_store import tracking_uri
 from lesionflow.study.ingesting import ingest_source
 from lesionflow.study.params_file import ParamsFile
 from lesionflow.study.recipe import RECIPE_STAGES
@@ -124,3 +129,39 @@ def run_stages(study, recipe=None, sets=()):
 def command(*arguments, **options):
     line = [sys.executable, "-m", "lesionflow.flows", *map(str, arguments)]
     return subprocess.run(line, capture_output=True, text=True, **options)
+
+
+def tool(root, *arguments):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    done = subprocess.run(
+        arguments, cwd=root, env=os.environ | {"PATH": path}, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def runs(study):
+    import mlflow
+
+    client = mlflow.MlflowClient(tracking_uri(study.layout))
+    return client.search_runs([client.get_experiment_by_name("lesionflow").experiment_id])
+
+
+@contextlib.contextmanager
+def started(*arguments, **options):
+    """A command that runs until Ctrl-C, which it gets on leaving."""
+    line = [sys.executable, "-m", "lesionflow.flows", *map(str, arguments)]
+    with subprocess.Popen(line, stdout=subprocess.PIPE, text=True, **options) as process:
+        try:
+            yield process
+        finally:
+            process.send_signal(signal.SIGINT)
+
+
+def until(condition, seconds=120, pause=0.05):
+    """Its first true value."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(pause)
+    return value

@@ -9,7 +9,6 @@ import sqlite3
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 import mlflow
 import pandas as pd
@@ -20,7 +19,7 @@ from playwright.sync_api import expect, sync_playwright
 from lesionflow import Study, UserError, load_model
 from lesionflow.reporting.mlflow_store import tracking_uri
 from lesionflow.study.recipe import RECIPE_STAGES
-from support import command, new_study, save, scan, write_cases
+from support import command, new_study, runs, save, scan, tool, write_cases
 
 RECIPE = "shape-linear"
 STAGES = [f"{kind}@{RECIPE}" for kind in RECIPE_STAGES]
@@ -36,20 +35,6 @@ def study(home, tmp_path_factory):
     study = new_study(tmp_path_factory.mktemp("workflow") / "é 50%20 study?", home=home)
     assert study.run(RECIPE)["ran"] == ["ingest@home", "merge", *STAGES, "report"]
     return study
-
-
-def tool(root, *arguments):
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    done = subprocess.run(
-        arguments, cwd=root, env=os.environ | {"PATH": path}, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stderr
-    return done.stdout
-
-
-def runs(study):
-    client = mlflow.MlflowClient(tracking_uri(study.layout))
-    return client.search_runs([client.get_experiment_by_name("lesionflow").experiment_id])
 
 
 def test_each_stage_was_a_prefect_task(study):

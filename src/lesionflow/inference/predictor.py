@@ -115,10 +115,11 @@ class Predictor:
         if self.outlined or request.polygons:
             if not (request.masks or request.polygons):
                 raise UserError(f"'{self.name}' needs the lesion's outline. Give it with --mask")
-            masks = {name_of(mask, f"mask {n}"): mask for n, mask in enumerate(request.masks, 1)}
+            given = request.masks if self.outlined else ()
+            masks = {name_of(mask, f"mask {n}"): mask for n, mask in enumerate(given, 1)}
             polygons = [outlines.Polygon(tuple(own)) for own in request.polygons]
-            parts, shape = polygons or [*map(outlines.MaskFile, masks)], Window.of(image).shape
-            drawn = outlines.draw(parts, shape, lambda name: _picture(masks[name]))
+            files, shape = [*map(outlines.MaskFile, masks)], Window.of(image).shape
+            drawn = outlines.draw([*files, *polygons], shape, lambda name: _picture(masks[name]))
             if not drawn.any():
                 raise UserError(f"the mask is empty, and '{self.name}' needs a lesion's outline")
             region = prepared.cut(drawn)

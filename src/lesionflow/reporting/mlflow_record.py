@@ -2,6 +2,7 @@
 
 import importlib.util
 import logging
+import os
 import platform
 import warnings
 from collections.abc import Callable, Iterable, Iterator
@@ -70,6 +71,8 @@ def connect(layout: Layout) -> tuple[mlflow.MlflowClient, str]:
     logging.getLogger("alembic").setLevel(logging.ERROR)
     with mlflow_store.opening(layout):
         mlflow.set_tracking_uri(mlflow_store.tracking_uri(layout))
+        if not mlflow_store.CONFIGURED_URI:  # or a child process would take it for the user's
+            os.environ.pop("MLFLOW_TRACKING_URI", None)
         client = mlflow.MlflowClient()
         return client, _experiment(client, layout)
 

@@ -75,7 +75,9 @@ class Registry:
         model = str(version.source).removeprefix("models:/")
 
         def download(scratch: str) -> Path:
-            store = get_artifact_repository(self._client.get_logged_model(model).artifact_location)
+            store: Any = get_artifact_repository(
+                self._client.get_logged_model(model).artifact_location
+            )
             return next(Path(store.download_artifacts("artifacts", scratch)).iterdir())
 
         return self._fetched(f"{version.name}-{version.version}-{version.run_id}", download)
@@ -92,8 +94,8 @@ class Registry:
     def cases(self, version: ModelVersion) -> pd.DataFrame:
         if (inputs := self._inputs(version)) is None:
             raise UserError(
-                f"Version {version.version} of '{version.name}' does not record what it was trained "
-                "on, so it cannot be compared fairly. Make a version that `run` logged the champion."
+                f"Version {version.version} of '{version.name}' does not record its training "
+                "cases, so it cannot be compared fairly. Choose another with `rollback --to`."
             )
         return pd.read_csv(inputs / CASES, dtype=str, keep_default_na=False, na_values=[""])
 

@@ -20,7 +20,7 @@ def cached_files(store: Path, hashes: Iterable[str]) -> Iterator[tuple[str, Path
     """Those that the cache has, by hash. A folder's list of its files comes before them."""
     for own in hashes:
         if (path := store / own[:2] / own[2:]).is_file():
-            inside = []
+            inside: list[dict[str, str]] = []
             with contextlib.suppress(ValueError):
                 inside = json.loads(path.read_bytes()) if own.endswith(".dir") else []
             yield own, path

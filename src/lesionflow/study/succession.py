@@ -93,7 +93,10 @@ class Champion:
 
 def judge(layout: Layout, recipe: str, champion: Champion | None, gate: Gate) -> Evidence:
     rows = read_results(layout.recipe(recipe).results / "predictions.csv")
-    test, classes = rows[rows["split"] == "test"], tuple(c[2:] for c in rows.filter(regex="^p_"))
+    test, classes = (
+        rows[rows["split"] == "test"],
+        tuple(c[2:] for c in rows.filter(regex="^p_").columns),
+    )
     return (
         champion.against(test, gate)
         if champion
