@@ -36,6 +36,7 @@ def test_a_batch_gives_what_python_gives_and_names_the_unusable(bundle):
     files = [IMAGE, ("images", ("notes.txt", b"text")), ("images", ("1.dcm", dicom(PIXELS)))]
     png, text, other = client_of(bundle).post("/predict", files=files).json()
     expected = load_model(bundle).predict(encoded(PIXELS)).as_json()
+    expected["probabilities"] = pytest.approx(expected["probabilities"], abs=1e-12)
     assert png == expected | {"file": "scan.png", "model": "shape-linear", "version": "v"}
     assert other["probabilities"] == png["probabilities"]
     assert "not a PNG" in text["error"]

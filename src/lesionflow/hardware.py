@@ -10,6 +10,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import TypeVar
 
@@ -18,6 +19,8 @@ from lesionflow.errors import UserError, suggest
 DEVICE_VARIABLE = "LESIONFLOW_DEVICE"
 JOBS_VARIABLE = "LESIONFLOW_JOBS"
 DEVICES = ("auto", "cpu", "cuda", "mps")
+ALONE = ContextVar("alone", default=False)
+"""Whether this thread has one image to work on, and the machine to itself."""
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

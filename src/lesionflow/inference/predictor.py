@@ -10,13 +10,13 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from lesionflow import hardware
 from lesionflow.arrays import Floats, Grey, Mask, Tensor
 from lesionflow.datasets import outlines
 from lesionflow.datasets.images import decode_guarded
 from lesionflow.datasets.picture import Picture
 from lesionflow.datasets.prepare import prepare
 from lesionflow.errors import UserError
-from lesionflow.hardware import in_threads
 from lesionflow.inference.bundle import LEAST_CONFIDENCE, SEGMENTER, Bundle
 from lesionflow.inference.heatmaps import heatmap
 from lesionflow.inference.predictions import (
@@ -89,6 +89,7 @@ class Predictor:
         self.threshold = bundle.card.operating_point.threshold
         self.outlined = self._recipe.mask.outlined
         self._find, self._familiar = _finder(bundle), part(bundle.state, "familiar")
+        self._busy: list[Request] = []
         self.takes_outline = self.outlined or self._find is not None
         self._extractors = {
             name: step.load(bundle.asset(name), "cpu")
@@ -197,6 +198,9 @@ class Predictor:
         self, requests: Iterable[Request], *, pictures: bool = False
     ) -> Iterator[Prediction | UserError]:
         """In order. An image that cannot be used gives its error, and does not stop the rest."""
+        if isinstance(requests, Sequence) and len(requests) == 1:
+            yield self.predict_one(requests[0], pictures=pictures)
+            return
         waiting: list[tuple[Request, _Read | UserError]] = []
 
         def reads() -> list[_Read]:
@@ -208,7 +212,7 @@ class Predictor:
                 yield replace(next(answers), file=request.name) if isinstance(read, _Read) else read
             waiting.clear()
 
-        for tried in in_threads(self._tried, requests):
+        for tried in hardware.in_threads(self._tried, requests):
             waiting.append(tried)
             if len(waiting) == _BATCH_ROWS or sum(r.image.size for r in reads()) > _BATCH_PIXELS:
                 yield from flush()
@@ -218,10 +222,23 @@ class Predictor:
         self, image: ImageFile, mask: ImageFile | None = None, *, pictures: bool = False
     ) -> Prediction:
         request = Request(image, [] if mask is None else [mask])
-        (answer,) = self.predict_many([request], pictures=pictures)
+        answer = self.predict_one(request, pictures=pictures)
         if isinstance(answer, UserError):
             raise answer
         return answer
+
+    def predict_one(self, request: Request, *, pictures: bool = False) -> Prediction | UserError:
+        """On every core, unless other threads are predicting too."""
+        self._busy.append(request)
+        token = hardware.ALONE.set(len(self._busy) == 1)
+        try:
+            if isinstance(read := self._tried(request)[1], UserError):
+                return read
+            (answer,) = self._answers([read], pictures=pictures)
+            return replace(answer, file=request.name)
+        finally:
+            hardware.ALONE.reset(token)
+            self._busy.pop()
 
 
 def load_model(path: str | os.PathLike[str]) -> Predictor:

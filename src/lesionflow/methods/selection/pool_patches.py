@@ -25,11 +25,17 @@ def pool_weights(inside: Floats) -> Floats:
     return shares
 
 
+def _widened(piece: Floats) -> Floats:
+    """To float32. OpenCV uses the processor's instruction for that, and NumPy does not."""
+    flat = np.ascontiguousarray(piece).reshape(-1, piece.shape[-1])
+    return np.asarray(cv2.multiply(flat, 1.0, dtype=cv2.CV_32F)).reshape(piece.shape)
+
+
 def _pieces(block: Floats) -> Iterator[tuple[Ints, Floats, Floats]]:
     """Some rows at a time: their numbers, tokens as rows by patches by channels, and regions."""
     for rows in np.split(np.arange(len(block)), range(_ROWS_AT_ONCE, len(block), _ROWS_AT_ONCE)):
-        piece = block[rows].astype(np.float32)
-        tokens = piece[..., :-1].reshape(len(rows), -1, piece.shape[-1] - 1)
+        piece = _widened(block[rows])
+        tokens = piece.reshape(len(rows), -1, piece.shape[-1])[..., :-1]
         yield rows, tokens, piece[..., -1]
 
 
