@@ -1,4 +1,4 @@
-"""Warm `fusion-auto` prediction beside the same networks in plain torch, and the service under load.
+"""Warm `fusion-auto` prediction beside the same networks in plain torch, and the service loaded.
 
 python benchmarks/serving.py BUNDLE FOLDER [--requests 1000]
 """

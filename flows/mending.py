@@ -10,6 +10,7 @@ import psutil
 
 from .. import progress
 from ..study.layout import Layout
+from ..study.storage import replace_file
 
 
 def _is_alive(pid: int) -> bool:
@@ -29,14 +30,25 @@ def release_dvc(layout: Layout) -> None:
     path.unlink(missing_ok=True)
 
 
+def drop_cut_records(layout: Layout) -> None:
+    """Those that DVC would crash on, not report. The next run writes them again."""
+    lock = layout.root / "dvc.lock"
+    if lock.exists() and (text := lock.read_bytes()).endswith((b"hash: m", b"hash: md")):
+        replace_file(lock, text.rpartition(b"\n")[0])
+    # DVC ends a pointer with the file's name.
+    for file in filter(Path.exists, (layout.ledger, layout.overrides)):
+        pointer = Path(f"{file}.dvc")
+        if pointer.exists() and f"path: {file.name}".encode() not in pointer.read_bytes():
+            pointer.unlink()
+
+
 def set_aside(layout: Layout, error: Exception) -> bool:
-    """Whether DVC's error was about a file that it can write again, which is now out of its way."""
-    path = layout.root / str(getattr(error, "path", ""))
-    pointers = [Path(f"{own}.dvc") for own in (layout.ledger, layout.overrides) if own.exists()]
-    if path not in (layout.root / "dvc.lock", *pointers) or not path.exists():
+    """Whether DVC's error was about dvc.lock, which is now out of its way."""
+    lock = layout.root / "dvc.lock"
+    if layout.root / str(getattr(error, "path", "")) != lock or not lock.exists():
         return False
-    kept = path.replace(layout.private / f"{path.name}.damaged")
-    progress.note(f"{path.name} was damaged, and is being made again. The old one is {kept}.")
+    kept = lock.replace(layout.private / "dvc.lock.damaged")
+    progress.note(f"dvc.lock was damaged, and the next run makes it again. The old one is {kept}.")
     return True
 
 

@@ -12,16 +12,17 @@ from ..study.layout import Layout
 from ..study.objects import cached_files, locked_hashes
 from ..study.params import Params
 from ..study.storage import replace_file
-from .mending import release_dvc, set_aside
+from .mending import drop_cut_records, release_dvc, set_aside
 
 Stale = dict[str, list[str]]
 """Stages in order, each with its reasons."""
 
 NEVER_RUN = ["it has not run yet"]
+NOT_CACHED = "is not cached"
 _OUTPUT_STATES = {
     "modified": "was edited",
     "deleted": "is missing",
-    "not in cache": "is not cached",
+    "not in cache": NOT_CACHED,
 }
 
 
@@ -64,6 +65,7 @@ class Pipeline:
 
         logging.getLogger("dvc").setLevel(logging.ERROR)
         release_dvc(self._layout)
+        drop_cut_records(self._layout)
         try:
             # DVC names stages and paths relative to the working directory.
             with chdir(self._layout.root), opened() as repo:

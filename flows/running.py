@@ -14,7 +14,7 @@ from ..study.params_file import DEFAULT_RECIPE, ParamsFile
 from ..study.stamps import missing_source, stages_of, write_stamps
 from ..study.storage import read_document
 from .mending import mend_side_cache
-from .pipeline import NEVER_RUN, Pipeline, Stale, waiting
+from .pipeline import NEVER_RUN, NOT_CACHED, Pipeline, Stale, waiting
 from .prefect_settings import configure_flow
 from .tracking import sync
 
@@ -63,6 +63,8 @@ class Prepared:
         for position, stage in enumerate(self._stages):
             if not current and stale.get(stage) != NEVER_RUN:
                 stale, current = self.pipeline.stale(self._stages[position:]), True
+            if any(reason.endswith(NOT_CACHED) for reason in stale.get(stage, ())):
+                self.pipeline.drop_damaged(stage)
             if stage in stale:
                 yield stage
                 current = False

@@ -126,7 +126,7 @@ def test_clean_keeps_what_is_frozen_or_registered_and_a_version_can_be_rebuilt(
     finished.run(set={"select": [], "train.sensitivity": 0.5})
     params = finished.layout.params
     kept = params.read_text()
-    params.write_text(kept.replace("size: 128", "size: 200"))
+    params.write_text(kept.replace("near: crop", "near: whole"))
     tool(root, "dvc", "repro", f"transform@{RECIPE}")  # which nothing will refer to
     params.write_text(kept)
     finished.run()
