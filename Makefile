@@ -9,7 +9,7 @@ demo: $(READY)
 	"$(BIN)/lesionflow" demo demo
 
 test: $(READY)
-	"$(BIN)/python" -m pytest -n 2 --dist loadfile
+	"$(BIN)/python" -m pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 # Kills, full disks, a cron, S3, PostgreSQL and Dask. See docs/operations.md for what it needs.
 test-system: $(READY)

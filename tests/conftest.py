@@ -3,6 +3,13 @@ from pathlib import Path
 
 import pytest
 
+_SLOWEST = ("test_workflow.py", "test_honesty.py", "test_honesty_copies.py", "test_real_study.py")
+
+
+def pytest_collection_modifyitems(items):
+    """Or one worker would still be on a long file when the other has run out."""
+    items.sort(key=lambda item: item.path.name not in _SLOWEST)
+
 
 @pytest.fixture(scope="session")
 def real_data():
@@ -33,3 +40,20 @@ def tiny_weights(tmp_path_factory):
     from small_recipes import TINY, random_weights
 
     return random_weights(TINY, tmp_path_factory.mktemp("weights") / "tiny.safetensors")
+
+
+@pytest.fixture(scope="session")
+def prefect_server(tmp_path_factory):
+    from servers import BIN, free_port, server
+
+    port = free_port()
+    env = {"PREFECT_HOME": str(tmp_path_factory.mktemp("prefect")), "PREFECT_UI_ENABLED": "false"}
+    with server(BIN / "prefect", "server", "start", "--port", port, port=port, env=env):
+        yield f"http://127.0.0.1:{port}/api"
+
+
+@pytest.fixture
+def team_prefect(prefect_server, monkeypatch):
+    """Runs report to a running server, which also spares each the start of its own."""
+    monkeypatch.setenv("PREFECT_API_URL", prefect_server)
+    return prefect_server

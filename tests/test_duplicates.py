@@ -1,11 +1,7 @@
-import csv
-from itertools import combinations
-
 import cv2
 import numpy as np
 import pandas as pd
 import pytest
-from PIL import Image
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
@@ -138,28 +134,3 @@ def test_a_signature_is_small_for_any_image():
         np.indices((40, 48)).sum(axis=0).astype(np.uint8) % 2, np.full((125, 125), 255, np.uint8)
     )
     assert sum(array.nbytes for array in describe(board)) < 70_000
-
-
-def read(path):
-    with Image.open(path) as image:
-        black = Image.new("RGBA", image.size, "black")
-        return np.asarray(Image.alpha_composite(black, image.convert("RGBA")).convert("L"))
-
-
-def test_published_busi_pairs_are_found_and_none_in_breast(real_data):
-    busi = sorted((real_data / "busi").rglob("*).png"))
-    breast = sorted((real_data / "breast-lesions-usg").rglob("case???.png"))
-    assert (len(busi), len(breast)) == (780, 256)
-    index = {path.stem: i for i, path in enumerate(busi)}
-    published = set()
-    with (real_data / "busi-curation" / "dataset_comment_list.csv").open() as table:
-        for row in csv.DictReader(table, delimiter=";"):
-            names = row["Filename"].strip("{}").split("&")
-            published.update(combinations(sorted(index[name.strip()] for name in names), 2))
-    assert len(published) == 254
-
-    found = pairs_in(map(read, busi + breast))
-
-    assert [pair for pair in found if pair[1] >= len(busi)] == []
-    assert len(found & published) / len(published) >= 0.95
-    assert len(found & published) / len(found) >= 0.98

@@ -12,14 +12,15 @@ from support import new_study, run_stages
 def study(real_data, tmp_path_factory):
     root = tmp_path_factory.mktemp("real")
     study = new_study(root, None, real_data / "breast-lesions-usg", busi=real_data / "busi")
-    run_stages(study, "fusion")
+    run_stages(study, "shape-linear")
     return study
 
 
-def test_fusion_holds_from_busi_to_breast(study):
-    headline = json.loads((study.layout.results / "fusion/metrics.json").read_text())["headline"]
-    assert (headline["source"], headline["n"]) == ("outside", 252)
-    assert headline["auc"] >= 0.86
+def test_shape_holds_from_busi_to_breast(study):
+    """system/test_accuracy.py has the slower recipes."""
+    metrics = json.loads((study.layout.results / "shape-linear/metrics.json").read_text())
+    assert (metrics["headline"]["source"], metrics["headline"]["n"]) == ("outside", 252)
+    assert metrics["headline"]["auc"] >= 0.8
 
 
 def test_the_published_copies_are_found_and_kept_together(study, real_data):

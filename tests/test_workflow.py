@@ -10,6 +10,7 @@ import subprocess
 import sys
 import time
 
+import httpx
 import mlflow
 import pandas as pd
 import psutil
@@ -63,7 +64,7 @@ def test_predict_gives_the_scored_row(study, home):
     assert len(json.loads(command("-C", study.layout.root, "predict", home, "--json").stdout)) >= 40
 
 
-def test_a_train_param_reruns_train_validate_and_report(study):
+def test_a_train_param_reruns_train_validate_and_report(study, team_prefect):
     outcome = study.run(set={"train.sensitivity": 0.7})
     assert outcome["ran"] == [*STAGES[-2:], "report"]
     logged = runs(study)[0].data
@@ -75,14 +76,14 @@ def test_a_train_param_reruns_train_validate_and_report(study):
     assert "scored on test so far: 2." in study.layout.report.read_text()
 
 
-def test_a_corrected_label_reruns_no_stage_that_reads_only_pixels(study):
+def test_a_corrected_label_reruns_no_stage_that_reads_only_pixels(study, team_prefect):
     file = study.cohort().query("split == 'dev' and label == 'benign'")["file"].iloc[0]
     save(study.layout.overrides, f"file,action,label\n{file},relabel,malignant\n")
     assert study.status()["merge"] == ["cohort changed"]
     assert study.run()["ran"] == ["merge", STAGES[1], *STAGES[-3:], "report"]
 
 
-def test_ten_new_images_and_one_corrected_mask_compute_eleven(study, home):
+def test_ten_new_images_and_one_corrected_mask_compute_eleven(study, home, team_prefect):
     write_cases(home, range(40, 50))
     save(home / "benign/secret0000_mask.png", scan(77)[1])
     assert "shape: computed 11 of 50" in command("-C", study.layout.root, "run").stderr
@@ -180,6 +181,42 @@ def test_calibrate_registers_a_version_and_leaves_the_study_up_to_date(study, tm
     assert study.status() == {}
 
 
+def test_a_sweep_is_nested_in_mlflow_and_resumes(study, team_prefect):
+    params, before = study.layout.params.read_text(), len(runs(study))
+    grid = {"train.model.C": [0.001, 1], "train.model.votes": [{}, {"=unknown": 2}]}
+    for _ in range(2):
+        with pytest.raises(UserError, match="names no block"):
+            study.sweep(grid=grid)
+    parent = next(own for own in runs(study) if "sweep" in own.data.tags)
+    children = [own for own in runs(study) if own.data.tags.get("mlflow.parentRunId")]
+    assert len(runs(study)) - before == 1 + len(children) == 3
+    assert {own.data.tags["mlflow.parentRunId"] for own in children} == {parent.info.run_id}
+    outcome = json.loads((study.layout.results / "sweeps/sweep/sweep.json").read_text())
+    assert (outcome["fits"], outcome["computed"], len(outcome["failed"])) == (20, 0, 2)
+    assert sorted(own.data.metrics["dev.auc"] for own in children) == pytest.approx(
+        sorted(own["auc"]["value"] for own in outcome["cells"]), abs=1e-6
+    )
+    tasks = httpx.post(f"{team_prefect}/task_runs/filter").json()
+    assert "cell 3, seed 5, repeat 0" in {own["name"] for own in tasks}
+    assert (study.layout.params.read_text(), study.status()) == (params, {})
+
+
+def test_frozen_results_outlast_a_run_which_leaves_the_explanation_out(study, team_prefect):
+    assert study.explain(set={"sigmas": 0.3})[RECIPE]["latency_ms"] > 0
+    frozen, table = study.freeze("paper"), study.predictions(RECIPE)
+    ran = study.run(set={"train.model.C": 3})["ran"]
+    assert (ran, "Under speckle" in study.layout.report.read_text()) == (
+        [*STAGES[-2:], "report"],
+        False,
+    )
+    assert "Under speckle" in (frozen / "results/report.html").read_text()
+    kept = pd.read_csv(frozen / f"results/{RECIPE}/predictions.csv")["p_benign"]
+    assert list(kept) == list(table["p_benign"]) != list(study.predictions(RECIPE)["p_benign"])
+    assert "frozen/paper/" not in tool(study.layout.root, "git", "status", "--porcelain", "-uall")
+    with pytest.raises(UserError, match="never overwritten"):
+        study.freeze("paper")
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -189,6 +226,8 @@ def test_calibrate_registers_a_version_and_leaves_the_study_up_to_date(study, tm
             "none.pt, which does not exist",
         ),
         (["run", "--device", "gpu"], "Choices: auto, cpu, cuda, mps"),
+        (["sweep", "--grid", "train.seed=1,-1"], "at train.seed=-1"),
+        (["rollback"], "no earlier champion"),
         (["add", "nowhere"], "nowhere does not exist"),
         (["predict", "nowhere.png"], "nowhere.png does not exist"),
         (["predict", "HOME/benign/secret0002.png"], "Give it with --mask"),
@@ -216,7 +255,7 @@ def test_an_altered_bundle_is_refused(study, tmp_path):
 def test_both_uis_in_a_browser(study, tmp_path):
     for seed in (1, 2)[len(runs(study)) :]:
         study.run(set={"train.seed": seed})
-    first, second = [run.info for run in runs(study) if run.data.params][:2]
+    first, second = [run.info for run in runs(study) if "code.hash" in run.data.tags][:2]
     line = [sys.executable, "-m", "lesionflow.flows", "-C", study.layout.root, "ui"]
     with subprocess.Popen(line, stdout=subprocess.PIPE, text=True) as ui:
         try:

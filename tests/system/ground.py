@@ -1,22 +1,14 @@
 """A small study that uses every stage, and what must hold of it after any fault."""
 
-import contextlib
-import os
-import socket
-import subprocess
-import sys
-from pathlib import Path
-
 import mlflow
 import psutil
 
 from lesionflow.reporting.mlflow_store import tracking_uri
 from lesionflow.study.params_file import ParamsFile
-from support import new_study, runs, until
+from support import new_study, runs
 
 RECIPE = "shape-linear"
 SETS = ["mask=classical", "augment=[flip]", "transform={near: crop}", "select=[standardise]"]
-BIN = Path(sys.executable).parent
 
 
 def unrun(root, home, recipe=RECIPE, sets=SETS):
@@ -50,28 +42,3 @@ def assert_recovers(study, clean):
     assert [own.info.status for own in runs(study)] == ["FINISHED"]
     versions = mlflow.MlflowClient(tracking_uri(study.layout)).search_model_versions()
     assert [own.run_id for own in versions] == [runs(study)[0].info.run_id]
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
-
-
-def listening(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
-
-
-@contextlib.contextmanager
-def server(*line, port=None, env=None, **options):
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    process = psutil.Popen([*map(str, line)], env=os.environ | (env or {}), **quiet, **options)
-    try:
-        until(lambda: port is None or listening(port), pause=0.3)
-        yield process
-    finally:
-        with contextlib.suppress(psutil.NoSuchProcess):
-            for member in [*process.children(recursive=True), process]:
-                with contextlib.suppress(psutil.NoSuchProcess):
-                    member.kill()
-        process.wait()

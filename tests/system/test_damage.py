@@ -6,10 +6,11 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from ground import RECIPE, assert_recovers, free_port, marked, results, unrun
+from ground import RECIPE, assert_recovers, marked, results, unrun
 
 from lesionflow import Study, load_model
 from lesionflow.study.objects import cached_files, locked_hashes
+from servers import free_port
 from support import command, runs, save, scan, started, tool, until
 
 pytestmark = pytest.mark.usefixtures("team_prefect")

@@ -10,9 +10,10 @@ from pathlib import Path
 import httpx
 import mlflow
 import pytest
-from ground import BIN, RECIPE, free_port, results, server, unrun
+from ground import RECIPE, results, unrun
 
 from lesionflow import Study
+from servers import BIN, free_port, server
 from small_recipes import small
 from support import command, started, tool, until
 
