@@ -2,6 +2,7 @@
 
 import os
 import sys
+from subprocess import CalledProcessError
 
 from prefect import flow, get_run_logger
 
@@ -15,7 +16,10 @@ STUDY_VARIABLE = "LESIONFLOW_STUDY"
 def tick(recipes: list[str]) -> None:
     try:
         decisions = Study(os.environ[STUDY_VARIABLE]).retrain(*recipes)
-    except UserError as error:  # it may name a file, so it goes only to the terminal
+    except (
+        UserError,
+        CalledProcessError,
+    ) as error:  # it may name a file, so it goes only to the terminal
         print(f"Error: {error}", file=sys.stderr, flush=True)
         decisions = None
     if decisions is None:

@@ -44,7 +44,7 @@ def test_a_kill_in_every_stage(victim, home, clean, team_prefect, tmp_path):
     study = unrun(tmp_path, home)
     for position, stage in enumerate(STAGES):
         run = start(study)
-        until(lambda stage=stage: running(f"stages.{stage.partition('@')[0]}"), pause=0.01)
+        until(lambda stage=stage: running(f"stages.{stage.partition('@')[0]}"), pause=0.05)
         time.sleep(0.2)
         kill(run, victim)
         assert run.returncode
@@ -75,7 +75,7 @@ def test_a_stage_ends_with_plain_dvc(home, tmp_path):
     path = f"{os.path.dirname(sys.executable)}{os.pathsep}{os.environ['PATH']}"  # noqa: PTH120
     env = os.environ | {MARK: "1", "PATH": path}
     with subprocess.Popen(["dvc", "repro"], cwd=study.layout.root, env=env) as dvc:
-        until(lambda: (own := running("stages.merge")) and own.num_threads() > 2, pause=0.01)
+        until(lambda: (own := running("stages.merge")) and own.num_threads() > 2, pause=0.05)
         time.sleep(1.5)
         dvc.kill()
     until(lambda: not marked(MARK), 10)

@@ -48,6 +48,7 @@ class SweepRecord:
         client.set_terminated(run)
 
     def finish(self, files: Path | None, status: str) -> None:
-        if files:
-            self._client.log_artifacts(self.run, str(files))
+        """sweep.json stays behind, since its messages and arguments may name files."""
+        for file in (*files.glob("*.csv"), *files.glob("*.svg")) if files else ():
+            self._client.log_artifact(self.run, str(file))
         self._client.set_terminated(self.run, status)

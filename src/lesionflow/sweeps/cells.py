@@ -76,6 +76,8 @@ def as_text(value: Any) -> str:
 def _levels(axis: str, given: Any) -> dict[str, Changes]:
     if isinstance(given, dict):
         return {str(name): changes or {} for name, changes in given.items()}
+    if axis.startswith("merge.exclude"):  # the rules may list patients, and levels reach MLflow
+        return {f"rules {number}": {axis: value} for number, value in enumerate(given, 1)}
     return {as_text(value): {axis: value} for value in given}
 
 
