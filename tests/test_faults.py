@@ -75,6 +75,26 @@ def test_the_flow_retries_only_passing_faults(layout):
     assert (done.stdout, done.stderr) == ("flaky flaky wrong cause\n", "")
 
 
+@pytest.mark.parametrize(
+    ("parent", "child"),
+    [
+        ("from lesionflow.flows.reaper import adopt_children; adopt_children()", "wait()"),
+        ("", "from lesionflow.stages._runner import run_stage; run_stage('stamp', wait)"),
+    ],
+    ids=["any child of a command", "a stage of plain DVC"],
+)
+def test_a_child_ends_when_its_parent_is_killed(layout, parent, child):
+    wait = "import os, time; wait = lambda *_: (print(os.getpid(), flush=True), time.sleep(60))"
+    start = (
+        f"import subprocess, sys; subprocess.run([sys.executable, '-c', {f'{wait}; {child}'!r}])"
+    )
+    script = save(layout.root / "bin/dvc", f"{parent}\n{start}")
+    with subprocess.Popen([sys.executable, script], stdout=subprocess.PIPE, text=True) as process:
+        assert process.stdout.readline().strip().isdecimal()
+        process.kill()
+        process.communicate(timeout=20)  # which waits for all who hold the pipe
+
+
 def test_a_second_command_is_turned_away(layout):
     with (
         locked(layout),

@@ -68,15 +68,3 @@ def test_fifty_kills_at_random_moments(home, clean, tmp_path):
             assert run.returncode == 0, run.stderr.read()
             assert_recovers(study, clean)
             study = None
-
-
-def test_a_stage_ends_with_plain_dvc(home, tmp_path):
-    study = unrun(tmp_path, home)
-    path = f"{os.path.dirname(sys.executable)}{os.pathsep}{os.environ['PATH']}"  # noqa: PTH120
-    env = os.environ | {MARK: "1", "PATH": path}
-    with subprocess.Popen(["dvc", "repro"], cwd=study.layout.root, env=env) as dvc:
-        until(lambda: (own := running("stages.merge")) and own.num_threads() > 2, pause=0.05)
-        time.sleep(1.5)
-        dvc.kill()
-    until(lambda: not marked(MARK), 10)
-    assert not (study.layout.results / "cohort.csv").exists()
