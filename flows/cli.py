@@ -4,6 +4,7 @@ import io
 import os
 import signal
 import sys
+import threading
 from pathlib import Path
 from typing import Annotated
 
@@ -36,6 +37,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+_SECONDS_TO_LEAVE = 20
 
 
 def _show_version(wanted: bool) -> None:
@@ -360,20 +362,37 @@ def ui(
 app.add_typer(operations.commands)
 
 
+def _leave_soon(code: int) -> None:
+    """Prefect would wait minutes for a server that has gone. The reaper ends any children."""
+    deadline = threading.Timer(_SECONDS_TO_LEAVE, os._exit, [code])
+    deadline.daemon = True
+    deadline.start()
+
+
+def _interrupt(*_: object) -> None:
+    _leave_soon(130)
+    raise KeyboardInterrupt
+
+
 def main() -> None:
     from .stage_process import StageCrashed
 
     # Being asked to end cleans up as Ctrl-C does, even where the shell told us to ignore Ctrl-C.
     for name in ("SIGINT", "SIGTERM", "SIGHUP"):
         if hasattr(signal, name) and not (name == "SIGHUP" and signal.getsignal(signal.SIGHUP)):
-            signal.signal(getattr(signal, name), signal.default_int_handler)
+            signal.signal(getattr(signal, name), _interrupt)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the terminal cannot show
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="lesionflow")
+    except SystemExit as leaving:
+        sys.stdout.flush()
+        _leave_soon(leaving.code if isinstance(leaving.code, int) else 0)
+        raise
     except (UserError, OSError, StageCrashed) as error:
         if isinstance(error, UserError) and (path := os.environ.get(progress.ERROR_FILE_VARIABLE)):
             Path(path).write_text(str(error), "utf-8")
         else:
             print(printing.printable(f"Error: {error}"), file=sys.stderr)
-        sys.exit(2 if isinstance(error, UserError) else 1)
+        _leave_soon(code := 2 if isinstance(error, UserError) else 1)
+        sys.exit(code)

@@ -43,6 +43,8 @@ def configure_flow(layout: Layout) -> None:
             PREFECT_SERVER_EPHEMERAL_ENABLED="true",
             PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS="120",
         )
+        # Or a signal that also ends the server leaves minutes of tries to reach it.
+        os.environ.setdefault("PREFECT_CLIENT_MAX_RETRIES", "2")
     # The command reports progress and faults itself.
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     os.environ.setdefault("PREFECT_SERVER_LOGGING_LEVEL", "CRITICAL")

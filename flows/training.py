@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
+from httpx import TransportError
 from prefect import flow, get_client, task
 from prefect.cache_policies import NO_CACHE
 
@@ -99,4 +100,8 @@ def run_flow(
         return run_study(recipes)
     except StageFailed as failure:
         fault = failure.cause or failure
+    except TransportError as error:
+        fault = error
+    if isinstance(fault, TransportError):
+        raise UserError(f"Prefect's server stopped answering ({fault}). Run the command again.")
     raise fault

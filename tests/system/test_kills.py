@@ -53,6 +53,15 @@ def test_a_kill_in_every_stage(victim, home, clean, team_prefect, tmp_path):
     assert_recovers(study, clean)
 
 
+def test_being_told_to_end_with_prefects_server_does_not_hang(home, clean, tmp_path):
+    run = start(study := unrun(tmp_path, home))
+    until(lambda: running("stages.merge"))
+    os.killpg(run.pid, signal.SIGTERM)
+    run.communicate(timeout=40)
+    until(lambda: not marked(MARK), 10)
+    assert_recovers(study, clean)
+
+
 def test_fifty_kills_at_random_moments(home, clean, tmp_path):
     """Each run takes up what the last one left, until one finishes and the study is checked."""
     chance, kills, study = random.Random(0), 0, None

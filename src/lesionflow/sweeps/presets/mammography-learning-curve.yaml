@@ -7,7 +7,7 @@ set:
   mask: {method: o-segnet, size: 256, then: [denoise, {method: resize, size: 96}], epochs: 8}
   augment.0.copies: 1
   transform.image.size: 256
-  train.model.epochs: 5
+  train.model.epochs: 3
 full:
   recipe: fuzzy-rsnet-paper
   set: {}

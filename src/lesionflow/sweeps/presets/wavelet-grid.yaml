@@ -21,7 +21,8 @@ set:
   merge.splits.folds: 2
   augment: []
   transform.image.size: 32
-  train.model.epochs: 10
+  train.model.width: 16
+  train.model.epochs: 8
   train.model.patience: null
 full:
   recipe: wavelet-cnn-paper
