@@ -112,6 +112,8 @@ def recipe_methods(summary: Summary) -> str:
         *_steps(recipe),
         f"Everything was fitted on development images alone (seed {recipe.train.seed}), and "
         "probabilities were calibrated by Platt scaling of the out-of-fold scores.",
+        f"The classifier got {recipe.train.share:.0%} of the training groups."
+        * (recipe.train.share < 1),
         decision_rule(summary),
         "Metrics are macro averages of each class against the rest." * (len(summary.classes) > 2),
         RULE if summary.units else "",
