@@ -28,7 +28,7 @@ def pool_weights(inside: Floats) -> Floats:
 def _widened(piece: Floats) -> Floats:
     """To float32. OpenCV uses the processor's instruction for that, and NumPy does not."""
     flat = np.ascontiguousarray(piece).reshape(-1, piece.shape[-1])
-    return np.asarray(cv2.multiply(flat, 1.0, dtype=cv2.CV_32F)).reshape(piece.shape)
+    return np.asarray(cv2.multiply(flat, 1.0, dtype=cv2.CV_32F), np.float32).reshape(piece.shape)
 
 
 def _pieces(block: Floats) -> Iterator[tuple[Ints, Floats, Floats]]:
