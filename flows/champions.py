@@ -37,8 +37,12 @@ def candidates(layout: Layout, recipe: str | None) -> list[str]:
     return sorted(recipes, key=lambda name: (recipes[name].mask.outlined, name != DEFAULT_RECIPE))
 
 
-def first_champion(registry: "Registry", recipes: list[str]) -> "ModelVersion | None":
+def _first_champion(registry: "Registry", recipes: list[str]) -> "ModelVersion | None":
     return next(filter(None, map(registry.champion, recipes)), None)
+
+
+def as_champion(version: "ModelVersion") -> str:
+    return f"version {version.version}, the champion"
 
 
 def _only(layout: Layout, recipe: str | None) -> tuple["Registry", str]:
@@ -85,6 +89,6 @@ def chosen_bundle(layout: Layout, recipe: str | None, number: int | None) -> tup
             registry, name = _only(layout, recipe)
             return registry.bundle(registry.version(name, str(number))), f"version {number}"
         found = registry_of(layout)
-        if found and (champion := first_champion(found, candidates(layout, recipe))):
-            return found.bundle(champion), f"version {champion.version}, the champion"
+        if found and (champion := _first_champion(found, candidates(layout, recipe))):
+            return found.bundle(champion), as_champion(champion)
     return Study(layout.root).bundle(recipe, outlined=False), "as last trained"

@@ -7,10 +7,10 @@ from pathlib import Path
 import diskcache
 
 from .. import progress
-from ..reporting import mlflow_store
 from ..study.layout import Layout
 from ..study.locking import locked
 from ..study.objects import cached_files, locked_hashes
+from .champions import registry_of
 from .pipeline import Pipeline
 from .tracking import reachable
 
@@ -22,11 +22,9 @@ def _size(path: Path) -> int:
 def _pinned(layout: Layout) -> Iterator[str]:
     """What frozen results and registered models were made from."""
     folders = list(layout.frozen.glob("*/inputs"))
-    if mlflow_store.exists(layout):
-        from ..reporting.registry import Registry
-
-        with reachable("Nothing was removed"):
-            folders += Registry(layout).every_inputs()
+    with reachable("Nothing was removed"):
+        if registry := registry_of(layout):
+            folders += registry.every_inputs()
     for folder in folders:
         for file in (*folder.glob("dvc.lock"), *folder.glob("*.dvc")):
             yield from locked_hashes(file.read_bytes())

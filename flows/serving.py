@@ -14,7 +14,7 @@ from ..errors import UserError
 from ..inference.predictor import load_model
 from ..inference.service import Served, Shelf, create_app
 from ..study.layout import Layout
-from .champions import candidates, chosen_bundle, first_champion, registry_of
+from .champions import as_champion, candidates, chosen_bundle, registry_of
 from .printing import show
 
 TOKEN_VARIABLE = "LESIONFLOW_TOKEN"
@@ -28,9 +28,9 @@ def _follow(shelf: Shelf, layout: Layout, recipe: str, stop: threading.Event) ->
     while not stop.wait(_POLL_SECONDS):
         try:
             registry = registry or registry_of(layout)
-            champion = registry and first_champion(registry, [recipe])
+            champion = registry and registry.champion(recipe)
             if registry and champion:
-                about = f"version {champion.version}, the champion"
+                about = as_champion(champion)
                 if about != shelf.served.version:
                     shelf.served = Served(load_model(registry.bundle(champion)), about)
                     progress.note(f"Now serving {recipe}, {about}.")

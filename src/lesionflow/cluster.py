@@ -4,7 +4,6 @@ import functools
 import math
 import os
 import threading
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future
 from contextlib import chdir
@@ -13,6 +12,7 @@ from typing import Any, TypeVar
 
 from lesionflow.digests import digest
 from lesionflow.errors import UserError
+from lesionflow.hardware import in_order
 from lesionflow.study.layout import Layout
 
 SCHEDULER_VARIABLE = "LESIONFLOW_SCHEDULER"
@@ -109,10 +109,7 @@ def spread(work: Callable[[range], Iterable[Result]], count: int) -> Iterator[Re
         return
     with Cluster() as cluster:
         size = min(math.ceil(count / (2 * max(cluster.workers, 1))) or 1, _LARGEST_SHARD)
-        pending: deque[Future[list[Result]]] = deque()
-        for start in range(0, count, size):
-            pending.append(cluster.submit(_listed, work, range(start, min(start + size, count))))
-            if len(pending) > 2 * cluster.workers:
-                yield from pending.popleft().result()
-        while pending:
-            yield from pending.popleft().result()
+        shards = (range(start, min(start + size, count)) for start in range(0, count, size))
+        whole = functools.partial(_listed, work)
+        for results in in_order(cluster, whole, shards, 2 * cluster.workers):
+            yield from results

@@ -15,6 +15,10 @@ from lesionflow.evaluation.summary import ALL, Slice
 from lesionflow.evaluation.units import UNITS, aggregate
 
 
+def classes_of(rows: pd.DataFrame) -> tuple[str, ...]:
+    return tuple(name.removeprefix("p_") for name in rows.filter(regex="^p_").columns)
+
+
 def outcomes_of(rows: pd.DataFrame, classes: tuple[str, ...]) -> Outcomes:
     return Outcomes(
         labels=rows["label"].map(classes.index).to_numpy(int),

@@ -6,7 +6,7 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
-from lesionflow.study.frames import read_frame
+from lesionflow.study.frames import read_labelled_cases
 from lesionflow.study.layout import Layout
 
 INPUTS, CASES = "inputs", "cases.csv"
@@ -40,6 +40,5 @@ def inputs_of(layout: Layout) -> dict[str, str]:
     }
     for file in filter(Path.exists, [layout.ledger, *layout.ledger.parent.glob("*.dvc")]):
         texts[file.name] = file.read_text("utf-8")
-    labels = read_frame(layout.merge / "labels.parquet")[["case_id", "label"]]
-    cases = read_frame(layout.merge / "cases.parquet")[["case_id", "image", "split"]]
-    return texts | {CASES: cases.merge(labels, "left", "case_id").to_csv(index=False)}
+    cases = read_labelled_cases(layout.merge)[["case_id", "image", "split", "label"]]
+    return texts | {CASES: cases.to_csv(index=False)}

@@ -39,3 +39,9 @@ def read_results(path: Path) -> pd.DataFrame:
         raise UserError(
             f"{path} is missing or damaged ({error!s:.200}). `lesionflow run` writes it."
         ) from error
+
+
+def read_labelled_cases(merge: Path) -> pd.DataFrame:
+    """Every usable case. Those outside the task have no label."""
+    labels = read_frame(merge / "labels.parquet")[["case_id", "label"]]
+    return read_frame(merge / "cases.parquet").merge(labels, "left", "case_id")

@@ -11,7 +11,7 @@ from lesionflow.evaluation.comparison.entries import Entry
 from lesionflow.evaluation.comparison.result import Comparison
 from lesionflow.evaluation.summary import Summary
 from lesionflow.explanations.result import Explanation
-from lesionflow.study.frames import read_frame, read_results
+from lesionflow.study.frames import read_labelled_cases, read_results
 from lesionflow.study.layout import Layout, RecipePaths
 from lesionflow.study.params import Params
 from lesionflow.study.scored import read_scored
@@ -59,8 +59,7 @@ def _compared(
 
 def read_results_of(layout: Layout, params: Params) -> Results:
     findings = read_document(layout.merge / "findings.json", Findings)
-    cases, labels = (read_frame(layout.merge / f"{name}.parquet") for name in ("cases", "labels"))
-    cases = cases.merge(labels[["case_id", "label"]], how="left", on="case_id")
+    cases = read_labelled_cases(layout.merge)
     paths = [layout.recipe(name).summary for name in sorted(params.recipes)]
     every = [read_document(path, Summary) for path in paths if path.exists()]
     current = [own for own in every if findings.covers(own.data)]

@@ -9,12 +9,12 @@ from lesionflow.evaluation.comparison.result import ALPHA
 from lesionflow.evaluation.gate import Gate
 from lesionflow.evaluation.intervals import Estimate, estimate
 from lesionflow.evaluation.promotion import Evidence, weigh
-from lesionflow.evaluation.slices import outcomes_of
+from lesionflow.evaluation.slices import classes_of, outcomes_of
 from lesionflow.inference.predictor import Predictor
 from lesionflow.inference.rescoring import STORED, rescored, scans_of
 from lesionflow.methods.familiarity import UNUSUAL_SHARE, is_unusual
 from lesionflow.methods.states import part
-from lesionflow.study.frames import read_frame, read_results
+from lesionflow.study.frames import read_labelled_cases, read_results
 from lesionflow.study.layout import Layout
 from lesionflow.study.packs import PIXELS, Packs
 from lesionflow.study.storage import read_document
@@ -38,8 +38,7 @@ class Champion:
         """`known` has the `case_id`, `image`, `split` and `label` of its cohort."""
         self._model, self._known = model, known
         self._packs = Packs(layout.ingest.glob(f"*/{PIXELS}"))
-        labels = read_frame(layout.merge / "labels.parquet")[["case_id", "label"]]
-        self._cases = read_frame(layout.merge / "cases.parquet").merge(labels, "left", "case_id")
+        self._cases = read_labelled_cases(layout.merge)
         classes = read_document(layout.merge / "findings.json", Findings).classes
         self.has_the_task = classes == model.classes
 
@@ -93,12 +92,7 @@ class Champion:
 
 def judge(layout: Layout, recipe: str, champion: Champion | None, gate: Gate) -> Evidence:
     rows = read_results(layout.recipe(recipe).results / "predictions.csv")
-    test, classes = (
-        rows[rows["split"] == "test"],
-        tuple(c[2:] for c in rows.filter(regex="^p_").columns),
-    )
-    return (
-        champion.against(test, gate)
-        if champion
-        else weigh(outcomes_of(test, classes), None, classes, gate)
-    )
+    test, classes = rows[rows["split"] == "test"], classes_of(rows)
+    if champion:
+        return champion.against(test, gate)
+    return weigh(outcomes_of(test, classes), None, classes, gate)

@@ -15,7 +15,7 @@ from lesionflow.evaluation.comparison.holm import holm
 from lesionflow.evaluation.comparison.result import Difference, Ranking
 from lesionflow.evaluation.intervals import Estimate, intervals
 from lesionflow.evaluation.metrics import Outcomes, auc, metrics
-from lesionflow.evaluation.slices import outcomes_of
+from lesionflow.evaluation.slices import classes_of, outcomes_of
 
 _RESAMPLES = 2000
 _MEANS = ("accuracy", "sensitivity", "specificity", "brier")
@@ -30,7 +30,7 @@ def _area(outcomes: Outcomes, weights: Floats) -> Floats:
 
 
 def outcomes_in(rows: pd.DataFrame) -> Outcomes:
-    return outcomes_of(rows, tuple(name[2:] for name in rows.filter(regex="^p_").columns))
+    return outcomes_of(rows, classes_of(rows))
 
 
 def figures_of(rows: pd.DataFrame) -> dict[str, float]:
