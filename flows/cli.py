@@ -12,7 +12,7 @@ import typer
 from typer import Argument, Option
 
 from .. import __version__, progress
-from ..errors import UserError
+from ..errors import StageCrashed, UserError
 from . import operations, options, printing
 from .options import (
     Columns,
@@ -375,8 +375,6 @@ def _interrupt(*_: object) -> None:
 
 
 def main() -> None:
-    from .stage_process import StageCrashed
-
     # Being asked to end cleans up as Ctrl-C does, even where the shell told us to ignore Ctrl-C.
     for name in ("SIGINT", "SIGTERM", "SIGHUP"):
         if hasattr(signal, name) and not (name == "SIGHUP" and signal.getsignal(signal.SIGHUP)):

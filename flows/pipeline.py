@@ -2,11 +2,13 @@
 
 import logging
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import chdir, contextmanager
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
+from .. import progress
 from ..errors import UserError
 from ..study.layout import Layout
 from ..study.objects import cached_files, locked_hashes
@@ -16,6 +18,8 @@ from .mending import drop_cut_records, release_dvc, set_aside
 
 Stale = dict[str, list[str]]
 """Stages in order, each with its reasons."""
+Runner = Callable[[str, Path], None]
+"""Runs a command in a folder, and raises if it fails."""
 
 NEVER_RUN = ["it has not run yet"]
 NOT_CACHED = "is not cached"
@@ -43,55 +47,105 @@ def _reasons(stage: str, changes: list[Any]) -> Iterator[str]:
 
 
 class Pipeline:
+    """DVC's stages are read once, since that takes longer than many of them do to run."""
+
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
+        self._opened: Any = None
+        self._stages: dict[str, Any] = {}
 
-    @contextmanager
-    def _repo(self) -> Iterator[Any]:
+    def _open(self) -> None:
         from dvc.exceptions import DvcException
         from dvc.repo import Repo
-
-        def opened() -> Any:
-            repo = Repo(_wait_for_lock=True)
-            repo.scm_context.quiet = True
-            try:
-                _ = repo.index.stages
-            except DvcException as error:
-                repo.close()
-                if set_aside(self._layout, error):
-                    return opened()
-                raise
-            return repo
 
         logging.getLogger("dvc").setLevel(logging.ERROR)
         release_dvc(self._layout)
         drop_cut_records(self._layout)
+        repo = Repo(_wait_for_lock=True)
+        repo.scm_context.quiet = True
+        try:
+            self._stages = {stage.addressing: stage for stage in repo.index.stages}
+        except DvcException as error:
+            repo.close()
+            if set_aside(self._layout, error):
+                return self._open()
+            raise
+        self._opened = repo
+
+    @contextmanager
+    def _repo(self) -> Iterator[Any]:
+        from dvc.exceptions import DvcException
+
         try:
             # DVC names stages and paths relative to the working directory.
-            with chdir(self._layout.root), opened() as repo:
-                yield repo
-        except DvcException as error:
-            raise UserError(f"DVC: {error} {error.__cause__ or ''}".strip()) from error
+            with chdir(self._layout.root):
+                if self._opened is None:
+                    self._open()
+                yield self._opened
+        except BaseException as error:
+            # A stage that failed holds its new inputs' hashes beside its old outputs'.
+            self._opened = None
+            if isinstance(error, DvcException):
+                raise UserError(f"DVC: {error} {error.__cause__ or ''}".strip()) from error
+            raise
+
+    @contextmanager
+    def _changing(self, name: str) -> Iterator[Any]:
+        """A stage, which goes into dvc.lock afterwards."""
+        with self._repo() as repo, repo.lock, repo.scm_context():
+            yield self._stages[name]
+            self._stages[name].dump(update_pipeline=False)
 
     def stale(self, stages: Sequence[str]) -> Stale:
         """Those of the stages whose own inputs or outputs have changed, in order, with reasons."""
         with self._repo() as repo:
-            known = {stage.addressing: stage for stage in repo.index.stages}
+            known = self._stages
             if missing := [name for name in stages if name not in known]:
                 raise UserError(f"dvc.yaml has no stage {missing[0]}. Restore it from git.")
-            with repo.lock:
-                changes = {name: known[name].status().get(name) for name in stages}
             new = {name for name in stages if not any(out.hash_info for out in known[name].outs)}
+            with repo.lock:
+                changes = {name: name in new or known[name].status().get(name) for name in stages}
         return {
             name: NEVER_RUN if name in new else list(_reasons(name, own))
             for name, own in changes.items()
             if own
         }
 
-    def record(self, stage: str) -> None:
+    def _repro(self, name: str, run: Runner, *, force: bool) -> bool:
+        """Whether the stage's command ran."""
+        from dvc.stage import run as running
+
+        commands: list[str] = []
+
+        def start(stage: Any, **_: object) -> None:
+            commands.extend(stage.cmd if isinstance(stage.cmd, list) else stage.cmd.splitlines())
+            for command in commands:
+                run(command, Path(stage.wdir))
+
+        # DVC has no hook for how a command is started.
+        with self._changing(name) as stage, patch.object(running, "cmd_run", start):
+            stage.run(force=force)
+        return bool(commands)
+
+    def reproduce(self, name: str, run: Runner) -> None:
+        """As `dvc repro --single-item`, but `run` starts the command.
+
+        A stage that DVC restored, or tried to, is run after all if the cached copy was damaged.
+        """
+        try:
+            if self._repro(name, run, force=False) or not self.drop_damaged(name):
+                return
+        except UserError:
+            if not self.drop_damaged(name):
+                raise
+        progress.note(f"DVC's cache held a damaged output of {name}, so it is made again.")
+        self._repro(name, run, force=True)
+
+    def record(self, name: str) -> None:
         """Tell DVC that a stage's outputs, as they are now, are what its present inputs give."""
-        with self._repo() as repo:
-            repo.commit(stage, force=True, relink=False)
+        with self._changing(name) as stage:
+            stage.save()
+            stage.commit(relink=False)
 
     def store(self) -> Path:
         """Where DVC's cache keeps its files."""

@@ -1,13 +1,11 @@
 """Prefect's settings for a study. They must be in the environment before Prefect is imported."""
 
-import functools
 import os
 import secrets
 from pathlib import Path
 from urllib.parse import quote
 
 from ..study.layout import Layout
-from .reaper import adopt_children
 
 
 def prefect_database(layout: Layout) -> Path:
@@ -34,17 +32,7 @@ def configured_server() -> str | None:
     return os.environ.get("PREFECT_API_URL") or None
 
 
-@functools.cache
-def configure_flow(layout: Layout) -> None:
-    adopt_children()
-    if not configured_server():
-        os.environ.update(
-            embedded_prefect(layout),
-            PREFECT_SERVER_EPHEMERAL_ENABLED="true",
-            PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS="120",
-        )
-        # Or a signal that also ends the server leaves minutes of tries to reach it.
-        os.environ.setdefault("PREFECT_CLIENT_MAX_RETRIES", "2")
-    # The command reports progress and faults itself.
+def quieten_prefect() -> None:
+    """The command reports progress and faults itself."""
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     os.environ.setdefault("PREFECT_SERVER_LOGGING_LEVEL", "CRITICAL")

@@ -12,14 +12,14 @@ import psutil
 
 
 @contextlib.contextmanager
-def python_module(
-    arguments: Sequence[str], folder: Path, variables: Mapping[str, str], **streams: Any
+def child(
+    command: str | Sequence[str], folder: Path, variables: Mapping[str, str], **streams: Any
 ) -> Iterator["subprocess.Popen[str]"]:
-    """Run `python -m ...`, and on leaving stop it and all that it started."""
+    """Run a command, and on leaving stop it and all that it started."""
     # dvc.yaml says `python`, which has to be this one whether or not its environment is active.
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
     process = subprocess.Popen(
-        [sys.executable, "-m", *arguments],
+        command,
         cwd=folder,
         env={**os.environ, "PATH": path, "PYTHONUTF8": "1", **variables},
         stdin=subprocess.DEVNULL,
@@ -32,12 +32,14 @@ def python_module(
         yield process
     finally:
         if process.poll() is None:
-            _stop(psutil.Process(process.pid))
+            stop(process.pid)
         process.wait()
 
 
-def _stop(parent: psutil.Process) -> None:
-    family = [*parent.children(recursive=True), parent]
+def stop(pid: int) -> None:
+    family = []
+    with contextlib.suppress(psutil.NoSuchProcess):
+        family = [*psutil.Process(pid).children(recursive=True), psutil.Process(pid)]
     for signal, patience in ((psutil.Process.terminate, 8), (psutil.Process.kill, 2)):
         for member in family:
             with contextlib.suppress(psutil.NoSuchProcess):

@@ -14,9 +14,9 @@ from ..study.params_file import DEFAULT_RECIPE, ParamsFile
 from ..study.stamps import missing_source, stages_of, write_stamps
 from ..study.storage import read_document
 from .mending import mend_side_cache
-from .pipeline import NEVER_RUN, NOT_CACHED, Pipeline, Stale, waiting
-from .prefect_settings import configure_flow
-from .tracking import sync
+from .pipeline import NOT_CACHED, Pipeline, Stale, waiting
+from .stage_process import reproduce
+from .tracking import import_mlflow, sync
 
 Task = tuple[str, Callable[[], None]]
 """A name for Prefect, and work whose mistakes stop nothing else."""
@@ -58,18 +58,22 @@ class Prepared:
             progress.note(f"data/{name} is absent, so its images are used as last ingested.")
 
     def _stale_in_turn(self) -> Iterator[str]:
-        """DVC is asked again after a stage has run, as its outputs may be unchanged."""
-        stale, current = self._stale, True
-        for position, stage in enumerate(self._stages):
-            if not current and stale.get(stage) != NEVER_RUN:
-                stale, current = self.pipeline.stale(self._stages[position:]), True
-            if any(reason.endswith(NOT_CACHED) for reason in stale.get(stage, ())):
+        """DVC is asked again once a stage has run, as its outputs may be unchanged."""
+        ran = False
+        for stage in self._stages:
+            reasons = (self.pipeline.stale([stage]) if ran else self._stale).get(stage, [])
+            if any(reason.endswith(NOT_CACHED) for reason in reasons):
                 self.pipeline.drop_damaged(stage)
-            if stage in stale:
+            if reasons:
                 yield stage
-                current = False
+                ran = True
             if stage == "merge":
                 self.pipeline.extend_ledger()
+
+    def _reproduce(self, stage: str) -> None:
+        # `train` leaves a core idle for much of its time, and its result will have to be logged.
+        meanwhile = import_mlflow if stage.startswith(("train@", "validate@")) else tuple
+        reproduce(self._layout, self.pipeline, stage, meanwhile)
 
     def run(
         self, flow: str, recipes: list[str], then: Callable[[], Iterable[Task]] | None = None
@@ -78,12 +82,15 @@ class Prepared:
         if not self._stale and not then:
             self.pipeline.extend_ledger()
             return []
+        from .startup import start_helpers
+
+        servers = start_helpers(self._layout)
         mend_side_cache(self._layout)
-        configure_flow(self._layout)
+        self.pipeline.record("stamp")
         from .training import run_flow
 
-        self.pipeline.record("stamp")
-        return run_flow(self._layout, recipes, self._stale_in_turn, flow, then or tuple)
+        servers.wait()
+        return run_flow(recipes, self._stale_in_turn, self._reproduce, flow, then or tuple)
 
 
 def include(file: ParamsFile, recipes: Sequence[str], sets: Sequence[str]) -> list[str]:

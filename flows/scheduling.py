@@ -10,8 +10,9 @@ from ..errors import UserError
 from ..study.layout import Layout
 from ..study.locking import locked
 from ..study.params_file import ParamsFile
-from .prefect_settings import configure_flow
+from .prefect_settings import quieten_prefect
 from .printing import show
+from .reaper import adopt_children
 from .running import include_for_retraining, settle
 from .servers import Servers
 
@@ -26,7 +27,8 @@ def schedule(
         stack.enter_context(locked(layout, "schedule"))
         servers = stack.enter_context(Servers(layout))
         address = servers.prefect(port, adopt=True)
-        configure_flow(layout)
+        adopt_children()
+        quieten_prefect()
 
         from prefect.schedules import Cron
         from prefect.types.entrypoint import EntrypointType

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import socket
+import sys
 import time
 from http.client import HTTPConnection
 from subprocess import Popen
@@ -12,11 +13,12 @@ from ..reporting import mlflow_store
 from ..study.layout import Layout
 from ..study.storage import created_whole
 from .prefect_settings import configured_server, embedded_prefect, prefect_database
-from .processes import python_module
+from .processes import child
 from .reaper import adopt_children
 
 HOST = "127.0.0.1"
 _STARTUP_SECONDS = 180
+_HEALTH = {"mlflow": "/health", "prefect": "/api/health"}
 _LEAN_MLFLOW = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_ENABLE_AI_GATEWAY": "false"}
 
 
@@ -39,19 +41,19 @@ class Servers(contextlib.ExitStack):
 
     def __init__(self, layout: Layout) -> None:
         super().__init__()
-        self._layout, self._logs = layout, layout.private / "logs"
+        self._layout, self._logs = layout, layout.logs
         self._starting = contextlib.ExitStack()
         self.push(self._starting)
-        self.running: dict[str, tuple[Popen[str], int, str]] = {}
+        self.running: dict[str, tuple[Popen[str], int]] = {}
 
-    def _start(self, command: list[str], env: dict[str, str], port: int, health: str) -> None:
+    def _start(self, name: str, module: list[str], env: dict[str, str], port: int) -> None:
         adopt_children()
         self._logs.mkdir(parents=True, exist_ok=True)
-        log = self.enter_context((self._logs / f"{command[0]}.log").open("w"))
-        command = [*command, "--host", HOST, "--port", str(port)]
+        log = self.enter_context((self._logs / f"{name}.log").open("w"))
+        command = [sys.executable, "-m", *module, "--host", HOST, "--port", str(port)]
         # In a session of its own, it stays up through Ctrl-C until its clients have finished.
-        process = python_module(command, self._layout.root, env, stdout=log, start_new_session=True)
-        self.running[command[0]] = self.enter_context(process), port, health
+        process = child(command, self._layout.root, env, stdout=log, start_new_session=True)
+        self.running[name] = self.enter_context(process), port
 
     def mlflow(self, port: int | None) -> str:
         """Returns its address."""
@@ -62,35 +64,50 @@ class Servers(contextlib.ExitStack):
         command = ["mlflow", "server", "--backend-store-uri", uri, "--workers", "1"]
         command += ["--no-serve-artifacts", "--default-artifact-root"]
         command += [layout.mlflow_artifacts.as_uri()]
-        self._start(command, _LEAN_MLFLOW, port := _free_port(port, 5000), "/health")
+        self._start("mlflow", command, _LEAN_MLFLOW, port := _free_port(port, 5000))
         return f"http://{HOST}:{port}"
+
+    def _prefect(self, module: list[str], settings: dict[str, str], port: int) -> dict[str, str]:
+        """Returns the environment that makes a process its client."""
+        env = embedded_prefect(self._layout)
+        self._starting.enter_context(created_whole(prefect_database(self._layout)))
+        self._start("prefect", module, env | settings, port)
+        return env | {"PREFECT_API_URL": f"http://{HOST}:{port}/api"}
 
     def prefect(self, port: int | None, *, adopt: bool = False) -> str:
         """Returns its address and password. With `adopt`, this process becomes its client."""
         if url := configured_server():
             return url.removesuffix("/").removesuffix("/api")
-        port, env = _free_port(port, 4200), embedded_prefect(self._layout)
-        self._starting.enter_context(created_whole(prefect_database(self._layout)))
         pages = {"PREFECT_UI_API_URL": "/api"}
         pages["PREFECT_UI_STATIC_DIRECTORY"] = str(self._layout.private / "prefect" / "ui")
-        self._start(["prefect", "server", "start"], env | pages, port, "/api/health")
+        env = self._prefect(["prefect", "server", "start"], pages, port := _free_port(port, 4200))
         if adopt:
-            os.environ.update(env, PREFECT_API_URL=f"http://{HOST}:{port}/api")
+            os.environ.update(env)
         return f"http://{HOST}:{port}  password {env['PREFECT_API_AUTH_STRING']}"
 
+    def brief_prefect(self) -> None:
+        """One for this process's flows alone. It starts sooner, having no pages and no cron."""
+        if not configured_server():
+            module, port = [f"{__package__}.prefect_server"], _free_port(None, 0)
+            os.environ.update(self._prefect(module, {"PREFECT_UI_ENABLED": "0"}, port))
+            # Or a server that has been killed leaves minutes of tries to reach it.
+            os.environ.setdefault("PREFECT_CLIENT_MAX_RETRIES", "2")
+
     def check(self) -> None:
-        for name, (process, _, _) in self.running.items():
+        for name, (process, _) in self.running.items():
             if process.poll() is not None:
-                raise UserError(f"The {name} server stopped. See {self._logs / name}.log.")
+                log = self._logs / f"{name}.log"
+                last = log.read_text("utf-8", "replace").strip().rpartition("\n")[2]
+                raise UserError(f"The {name} server stopped ({last:.200}). See {log}.")
 
     def wait(self) -> None:
         """Until they all answer."""
         deadline = time.monotonic() + _STARTUP_SECONDS
-        while not all(_healthy(port, path) for _, port, path in self.running.values()):
+        while not all(_healthy(port, _HEALTH[name]) for name, (_, port) in self.running.items()):
             self.check()
             if time.monotonic() > deadline:
                 raise UserError(
                     f"The servers did not start in time. See their logs in {self._logs}."
                 )
-            time.sleep(0.3)
+            time.sleep(0.05)
         self._starting.close()

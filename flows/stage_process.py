@@ -1,16 +1,17 @@
-"""Running one stage through DVC, and showing the progress that it relays."""
+"""Running one stage for DVC, and showing the progress that it relays."""
 
 import json
-import subprocess
 import sys
 import time
-from typing import Any
+from collections.abc import Callable
+from pathlib import Path
+from typing import IO, Any
 
 from .. import progress
-from ..errors import UserError
+from ..errors import StageCrashed, UserError
 from ..study.layout import Layout
+from .forking import started
 from .pipeline import Pipeline
-from .processes import python_module
 
 
 class StageFailed(Exception):
@@ -21,39 +22,12 @@ class StageFailed(Exception):
         self.cause, self.passing = cause, passing
 
 
-class StageCrashed(Exception):
-    """A stage ended in a way that is not the user's mistake."""
-
-
-def reproduce(layout: Layout, stage: str) -> None:
-    """A stage that DVC restored, or tried to, is run after all if the cached copy was damaged."""
-    pipeline = Pipeline(layout)
-    try:
-        if _repro(layout, stage) or not pipeline.drop_damaged(stage):
-            return
-    except StageFailed as failure:
-        if not (isinstance(failure.cause, StageCrashed) and pipeline.drop_damaged(stage)):
-            raise
-    progress.note(f"DVC's cache held a damaged output of {stage}, so it is made again.")
-    _repro(layout, stage, "--force")
-
-
-def _repro(layout: Layout, stage: str, *flags: str) -> bool:
-    """Whether the stage's command ran."""
-    log = layout.private / "logs" / f"{stage}.log"
-    log.parent.mkdir(parents=True, exist_ok=True)
-    command = ["dvc", "--wait-for-lock", "repro", "--single-item", *flags, stage]
-    variables, start = {progress.RELAY_VARIABLE: "1"}, time.monotonic()
-    notes: list[str] = []
+def _follow(stage: str, output: IO[str], log: Path, notes: list[str]) -> dict[str, Any]:
+    """Until the stage ends. Returns the fault that it reported, if any."""
     fault: dict[str, Any] = {}
-    with (
-        python_module(command, layout.root, variables, stdout=subprocess.PIPE) as process,
-        progress.bars() as bars,
-        log.open("w", encoding="utf-8", buffering=1) as logged,
-    ):
-        assert process.stdout
+    with progress.bars() as bars, log.open("a", encoding="utf-8", buffering=1) as logged:
         bar, label = bars.add_task(stage, total=None), ""
-        for line in process.stdout:
+        for line in output:
             logged.write(line if line.strip() else "")
             if not line.startswith(progress.RELAY_PREFIX):
                 continue
@@ -67,12 +41,29 @@ def _repro(layout: Layout, stage: str, *flags: str) -> bool:
                 notes.append(event["note"])
             else:
                 fault = event
-        process.wait()
-    if fault:
-        raise StageFailed(stage, UserError(f"{stage}: {fault['fault']}"), fault["passing"])
-    if process.returncode:
-        tail = "".join(log.read_text("utf-8").splitlines(keepends=True)[-15:])
-        raise StageFailed(stage, StageCrashed(f"{stage} failed. The end of {log}:\n{tail}"))
+    return fault
+
+
+def reproduce(
+    layout: Layout, pipeline: Pipeline, stage: str, meanwhile: Callable[[], object]
+) -> None:
+    """`meanwhile` is called once the stage's command has started, if DVC cannot restore it."""
+    log, start, notes = layout.logs / f"{stage}.log", time.monotonic(), list[str]()
+    log.parent.mkdir(parents=True, exist_ok=True)
+    log.write_text("")
+
+    def run(command: str, folder: Path) -> None:
+        with started(command, folder) as running:
+            meanwhile()
+            fault = _follow(stage, running.output, log, notes)
+            code = running.wait()
+        if fault:
+            raise StageFailed(stage, UserError(f"{stage}: {fault['fault']}"), fault["passing"])
+        if code:
+            how = f"was killed by signal {-code}, perhaps for memory" if code < 0 else "failed"
+            tail = "".join(log.read_text("utf-8").splitlines(keepends=True)[-15:])
+            raise StageFailed(stage, StageCrashed(f"{stage} {how}. The end of {log}:\n{tail}"))
+
+    pipeline.reproduce(stage, run)
     lines = [f"{stage:<34}{time.monotonic() - start:6.1f} s", *(f"  {note}" for note in notes)]
     print("\n".join(lines), file=sys.stderr, flush=True)
-    return "Running stage" in log.read_text("utf-8")

@@ -1,5 +1,6 @@
 """Bringing MLflow up to date with the results on disk, whoever produced them."""
 
+import importlib
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
@@ -28,6 +29,12 @@ def reachable(state: str, remedy: str = "Try again when it is back.") -> Iterato
 
 def saved_anyway(command: str) -> AbstractContextManager[None]:
     return reachable("The results are saved", f"The next `lesionflow {command}` logs them.")
+
+
+def import_mlflow() -> None:
+    """Ahead of need, while the command has nothing else to do."""
+    for module in ("lesionflow.reporting.mlflow_record", "mlflow.store.tracking.sqlalchemy_store"):
+        importlib.import_module(module)
 
 
 def register_calibration(layout: Layout, bundle: Path, figures: dict[str, Any]) -> str:

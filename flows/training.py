@@ -1,9 +1,7 @@
 """The Prefect flow: one task for each stale stage, and for each trial of a sweep."""
 
-import signal
-import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from typing import Any
 
 from httpx import TransportError
@@ -11,10 +9,7 @@ from prefect import flow, get_client, task
 from prefect.cache_policies import NO_CACHE
 
 from ..errors import UserError
-from ..study.layout import Layout
-from ..study.storage import created_whole
-from .prefect_settings import configured_server, prefect_database
-from .stage_process import StageFailed, reproduce
+from .stage_process import StageFailed
 
 RETRY_DELAYS = [2.0, 10.0]
 
@@ -36,26 +31,15 @@ def _unspoken(name: str) -> Iterator[None]:
 
 
 def reach_server() -> None:
-    """Start the embedded server, if one is needed, deaf to Ctrl-C.
-
-    The terminal signals every process, and the server has to stay to record the interruption.
-    """
-    if sys.platform != "win32":
-        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
-    try:
-        with get_client(sync_client=True) as client:
-            fault = client.api_healthcheck()
-    finally:
-        if sys.platform != "win32":
-            signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT})
-    if fault:
-        raise UserError(f"Prefect's server does not answer ({fault}). Check PREFECT_API_URL.")
+    with get_client(sync_client=True) as client:
+        if fault := client.api_healthcheck():
+            raise UserError(f"Prefect's server does not answer ({fault}). Check PREFECT_API_URL.")
 
 
 def run_flow(
-    layout: Layout,
     recipes: list[str],
     stale: Callable[[], Iterable[str]],
+    reproduce: Callable[[str], None],
     name: str = "lesionflow-run",
     then: Callable[[], Iterable[tuple[str, Callable[[], None]]]] = tuple,
 ) -> list[str]:
@@ -73,7 +57,8 @@ def run_flow(
         retry_condition_fn=_is_passing,
     )
     def run_stage(stage: str) -> str:
-        reproduce(layout, stage)
+        with _unspoken(stage):
+            reproduce(stage)
         return stage
 
     @task(task_run_name="{trial}", cache_policy=NO_CACHE)
@@ -94,8 +79,7 @@ def run_flow(
                         raise
         return ran
 
-    with nullcontext() if configured_server() else created_whole(prefect_database(layout)):
-        reach_server()
+    reach_server()
     try:
         return run_study(recipes)
     except StageFailed as failure:

@@ -53,19 +53,19 @@ def test_the_flow_retries_only_passing_faults(layout):
     script = """
         from pathlib import Path
         from lesionflow import UserError
-        from lesionflow.flows.prefect_settings import configure_flow
+        from lesionflow.flows.startup import start_helpers
         from lesionflow.study.layout import Layout
-        configure_flow(Layout(Path()))
+        start_helpers(Layout(Path())).wait()
         from lesionflow.flows import training
 
         tries = []
-        def reproduce(layout, stage):
+        def reproduce(stage):
             tries.append(stage)
             if tries.count(stage) == 1:
                 raise training.StageFailed(stage, UserError("cause"), passing=stage == "flaky")
-        training.reproduce, training.RETRY_DELAYS = reproduce, [0.1, 0.1]
+        training.RETRY_DELAYS = [0.1, 0.1]
         try:
-            training.run_flow(Layout(Path()), [], lambda: ["flaky", "wrong", "never"])
+            training.run_flow([], lambda: ["flaky", "wrong", "never"], reproduce)
         except UserError as error:
             print(*tries, error)
     """

@@ -1,4 +1,4 @@
-"""The error for mistakes that the user can put right."""
+"""The errors that a command reports without a traceback."""
 
 import difflib
 from collections.abc import Iterable
@@ -6,6 +6,10 @@ from collections.abc import Iterable
 
 class UserError(Exception):
     """Names the file, row or key, what was found there, and the remedy."""
+
+
+class StageCrashed(Exception):
+    """A stage ended in a way that is not the user's mistake."""
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

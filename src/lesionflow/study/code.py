@@ -39,6 +39,7 @@ def source_of(module: str) -> Path | None:
     return next((p for p in (stem.with_suffix(".py"), stem / "__init__.py") if p.is_file()), None)
 
 
+@functools.cache
 def _imports(text: str | bytes, module: str) -> frozenset[str]:
     """Everything that a module imports, inside functions too."""
     imported = set()
@@ -62,6 +63,11 @@ def _read(module: str) -> tuple[str, frozenset[str]]:
         return "", frozenset()
     text = path.read_text("utf-8")
     return digest(text), _imports(text, module)
+
+
+def forget_sources() -> None:
+    """For a process that others are forked from, which must each see the files as they then are."""
+    _read.cache_clear()
 
 
 def users_code(file: Path) -> dict[str, str]:

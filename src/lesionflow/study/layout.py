@@ -49,6 +49,7 @@ class Layout:
         self.scored = self.results / "scored.txt"
         self.private = root / ".lesionflow"
         self.cache = self.private / "cache"
+        self.logs = self.private / "logs"
         self.models = self.private / "models"
         self.sweeps = self.private / "sweeps"
         self.mlflow_database = root / "mlflow.db"
