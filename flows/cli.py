@@ -1,5 +1,7 @@
 """The command line. Each command imports what it needs, so that the others start quickly."""
 
+import atexit
+import gc
 import io
 import os
 import signal
@@ -375,6 +377,9 @@ def _interrupt(*_: object) -> None:
 
 
 def main() -> None:
+    # Imports make millions of objects that last, and the usual setting searches them over and over.
+    gc.set_threshold(200_000, 20, 100)
+    atexit.register(gc.freeze)
     # Being asked to end cleans up as Ctrl-C does, even where the shell told us to ignore Ctrl-C.
     for name in ("SIGINT", "SIGTERM", "SIGHUP"):
         if hasattr(signal, name) and not (name == "SIGHUP" and signal.getsignal(signal.SIGHUP)):

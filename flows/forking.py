@@ -45,7 +45,12 @@ def _as_main(module: str, arguments: list[str], folder: Path, output: Connection
     os.environ[progress.RELAY_VARIABLE] = "1"
     sys.argv[1:] = arguments
     sys.modules.pop(module, None)
-    runpy.run_module(module, run_name="__main__", alter_sys=True)
+    try:
+        runpy.run_module(module, run_name="__main__", alter_sys=True)
+    finally:
+        # Or multiprocessing would wait for idle workers to time out.
+        for worker in multiprocessing.active_children():
+            worker.terminate()
 
 
 @contextlib.contextmanager

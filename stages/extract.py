@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
-from .. import cluster, progress
+from .. import cluster, hardware, progress
 from ..arrays import Floats
 from ..inference.bundle import asset_path
 from ..methods.data import Sample
@@ -30,7 +30,7 @@ def _features(
     extraction, counted = Extraction(step, inputs(0), Cache(paths.cache)), 0
     if extraction.asset and 0 in rows:
         asset_path(paths.extract, name).write_bytes(extraction.asset)
-    for row in extraction.rows(map(inputs, rows)):
+    for row in extraction.rows(hardware.in_threads(inputs, rows)):
         yield row, extraction.computed - counted
         counted = extraction.computed
 

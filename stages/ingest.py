@@ -4,6 +4,7 @@ import shutil
 import sys
 
 from ..errors import UserError
+from ..study.cache import Cache
 from ..study.ingesting import ingest_source
 from ..study.layout import Layout
 from ..study.params import Params
@@ -15,7 +16,7 @@ def ingest(layout: Layout, params: Params, name: str) -> None:
     source, data, out = params.sources[name], layout.data / name, layout.ingest / name
     if not data.exists():
         raise UserError(missing_source(name))
-    ingest_source(data, source, source.table_in(layout.root), out)
+    ingest_source(data, source, source.table_in(layout.root), out, Cache(layout.cache))
     shutil.copyfile(stamp_path(layout, f"ingest@{name}"), out / INGESTED_STAMP)
 
 

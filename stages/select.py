@@ -1,9 +1,12 @@
 """Fit the selectors on each fold's training rows, and on all of dev."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ..methods.chain import apply_chain, fit_chain
 from ..methods.data import Batch
+from ..methods.sharing import Shared
 from ..study.cache import write_state
 from ..study.fitting import Report, each_fold
 from ..study.layout import RecipePaths
@@ -18,12 +21,12 @@ def select(paths: RecipePaths, recipe: Recipe) -> None:
     paths.select.mkdir(parents=True, exist_ok=True)
     if not recipe.select:
         return
-    samples = Samples.read(paths)
+    samples, shared = Samples.read(paths), Shared()
 
     def fit(fold: int, report: Report) -> None:
         rows = samples.training(fold)
         training = samples.as_training(rows, Batch(stored_rows(paths.extract, rows), {}))
-        state = fit_chain(recipe.select, training)
+        state = fit_chain(recipe.select, replace(training, lots=samples.lots[rows], shared=shared))
         everything = stored_rows(paths.extract, np.arange(len(samples)))
         write_tensors(paths.select / f"fold{fold}", apply_chain(recipe.select, state, everything))
         if fold == FINAL:

@@ -1,6 +1,6 @@
 """Reading a whole source: list it, then decode each image and draw its outline."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 from lesionflow.arrays import Mask
@@ -79,9 +79,9 @@ def list_source(dataset: Dataset) -> Listing:
     return listing
 
 
-def load_entry(entry: Entry, files: Files) -> Loaded:
+def load_entry(entry: Entry, read: Callable[[str], bytes]) -> Loaded:
     def picture_of(name: str) -> Picture:
-        return decode_guarded(files.read(name))
+        return decode_guarded(read(name))
 
     try:
         picture = picture_of(entry.file)
@@ -111,4 +111,4 @@ def load_entry(entry: Entry, files: Files) -> Loaded:
 
 
 def load_entries(entries: list[Entry], files: Files) -> Iterator[Loaded]:
-    return in_threads(lambda entry: load_entry(entry, files), entries)
+    return in_threads(lambda entry: load_entry(entry, files.read), entries)

@@ -1,32 +1,24 @@
 """Running a recipe's selectors one after another, in training and in prediction."""
 
 from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
 
 from lesionflow.arrays import State
 from lesionflow.methods.data import Blocks, Training
 from lesionflow.methods.states import nest, part
-from lesionflow.methods.steps import Columns, Learned, Selector
+from lesionflow.methods.steps import Learned, Selector
 
 
 def _readable(step: Selector, blocks: Blocks) -> Blocks:
     return blocks if step.streams else {name: np.asarray(own) for name, own in blocks.items()}
 
 
-def _fitted(step: Selector, training: Training, _: Columns | None) -> State:
-    return step.fit(training)
-
-
 def fit_chain(steps: Sequence[Selector], training: Training) -> State:
-    blocks, learned = training.batch.blocks, []
+    learned: list[Learned] = []
     for step in steps:
-        given = training.with_blocks(_readable(step, blocks))
-        # Nothing reads the last one's output here, and pooling patches is slow.
-        last = step is steps[-1] and step.takes_patches
-        learned.append(Learned({}, partial(_fitted, step, given)) if last else step.learn(given))
-        blocks = learned[-1].blocks
+        blocks = learned[-1].blocks() if learned else training.batch.blocks
+        learned.append(step.learn(training.with_blocks(_readable(step, blocks))))
     states, used = {}, None
     for position, step in reversed(list(enumerate(steps))):
         states[str(position)] = state = learned[position].state(used)

@@ -10,6 +10,7 @@ import numpy as np
 from lesionflow.arrays import Floats, Grey, Ints, Mask, Spacing, Tensor
 from lesionflow.errors import UserError
 from lesionflow.methods.journal import Journal
+from lesionflow.methods.sharing import Shared
 
 Blocks = dict[str, Floats]
 """Named feature matrices, one row per sample."""
@@ -77,6 +78,10 @@ class Training:
     weights: Floats | None = None
     journal: Journal = field(default_factory=Journal)
     sources: Ints | None = None
+    lots: Ints | None = None
+    """Rows that every fold takes or leaves together have one number. Any others have -1."""
+    shared: Shared = field(default_factory=Shared)
+    """For what the folds' first selectors compute from a lot."""
 
     def with_blocks(self, blocks: Blocks) -> "Training":
         return replace(self, batch=Batch(blocks, self.batch.views))
@@ -85,7 +90,7 @@ class Training:
         by_row = ("labels", "groups", "synthetic", "weights", "sources")
         known = {name: getattr(self, name) for name in by_row}
         taken = {name: own[rows] for name, own in known.items() if own is not None}
-        return replace(self, batch=self.batch.take(rows), **taken)
+        return replace(self, batch=self.batch.take(rows), lots=None, shared=Shared(), **taken)
 
     def inner_folds(self, count: int, seed: int) -> list[Split]:
         """Stratified and grouped, and fewer than `count` if no class has that many groups.

@@ -217,8 +217,8 @@ class Extractor(Step):
 
 
 class Learned(NamedTuple):
-    blocks: Blocks
-    """The training rows, as the next selector is to see them."""
+    blocks: Callable[[], Blocks]
+    """Gives the training rows, as the next selector is to see them."""
     state: Callable[[Columns | None], State]
     """Takes the columns that the next selector turned out to use, if it does not use all."""
 
@@ -240,7 +240,7 @@ class Selector(Step):
 
     def learn(self, training: Training) -> Learned:
         state = self.fit(training)
-        return Learned(self.apply(state, training.batch.blocks), lambda _: state)
+        return Learned(lambda: self.apply(state, training.batch.blocks), lambda _: state)
 
     def columns_used(self, state: State) -> Columns | None:
         return None

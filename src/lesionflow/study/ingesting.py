@@ -1,5 +1,6 @@
 """Packing a source's images and outlines, with a manifest of them."""
 
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -12,6 +13,8 @@ from lesionflow.datasets.readers import reader_named
 from lesionflow.datasets.reading import Loaded, list_source, load_entries
 from lesionflow.datasets.source import Source
 from lesionflow.hardware import libraries_on_one_thread
+from lesionflow.study.cache import Cache
+from lesionflow.study.decoding import remembered_entries
 from lesionflow.study.frames import write_frame
 from lesionflow.study.ingested import About
 from lesionflow.study.packs import PIXELS, PackWriter
@@ -41,11 +44,14 @@ def _manifest_row(loaded: Loaded) -> dict[str, object]:
 
 
 @libraries_on_one_thread()
-def ingest_source(data: Path, source: Source, table: Path | None, out: Path) -> None:
+def ingest_source(
+    data: Path, source: Source, table: Path | None, out: Path, cache: Cache | None = None
+) -> None:
     rows = []
     with Files(data) as files, PackWriter(out / PIXELS) as pack:
         listing = list_source(Dataset(files, source, table))
-        loads = load_entries(listing.entries, files)
+        load = partial(remembered_entries, cache=cache) if cache else load_entries
+        loads = load(listing.entries, files)
         for loaded in progress.track(loads, len(listing.entries), "Reading images"):
             rows.append(_manifest_row(loaded))
             if loaded.scan:

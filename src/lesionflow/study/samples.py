@@ -101,6 +101,12 @@ class Samples:
         allowed = (self.fold_of >= 0) & (self.fold_of != fold)
         return np.flatnonzero([allowed[parents].all() for parents in self.origins])
 
+    @cached_property
+    def lots(self) -> Ints:
+        """Each sample's fold, or -1 if its parents are in several."""
+        folds = (set(self.fold_of[parents].tolist()) for parents in self.origins)
+        return np.array([own.pop() if len(own) == 1 else -1 for own in folds])
+
     def some_of(self, rows: Ints, share: float, seed: int) -> Ints:
         """Those from a share of each class's groups. A larger share holds every smaller one."""
         real, groups = rows[rows < len(self.cases)], self.cases["group"]

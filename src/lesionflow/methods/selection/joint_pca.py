@@ -74,7 +74,7 @@ class JointPca(Selector):
                 scalings[name]["axes"][columns] = standard.T @ mixture
             return nest(scalings) | {"kept": kept}
 
-        return Learned({_OUTPUT: (vectors * singular).astype(np.float32)}, state)
+        return Learned(lambda: {_OUTPUT: (vectors * singular).astype(np.float32)}, state)
 
     def fit(self, training: Training) -> State:
         return self.learn(training).state(None)

@@ -1,6 +1,8 @@
 """From patch tokens to features: means around the region, and the most suspicious patches."""
 
 from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -11,7 +13,7 @@ from lesionflow.methods.data import Blocks, Training
 from lesionflow.methods.states import nest, part
 from lesionflow.methods.steps import Selector
 
-_ROWS_AT_ONCE = 32
+_ROWS_AT_ONCE = 16
 _LESION_WEIGHT = 100  # patches' worth that each region adds, so that a small one counts in full
 _PATCHES = 256  # Weights are scaled to this many an image, so that one penalty suits any grid.
 
@@ -31,36 +33,61 @@ def _widened(piece: Floats) -> Floats:
     return np.asarray(cv2.multiply(flat, 1.0, dtype=cv2.CV_32F), np.float32).reshape(piece.shape)
 
 
-def _pieces(block: Floats) -> Iterator[tuple[Ints, Floats, Floats]]:
+def _pieces(block: Floats, rows: Ints | None = None) -> Iterator[tuple[Ints, Floats, Floats]]:
     """Some rows at a time: their numbers, tokens as rows by patches by channels, and regions."""
-    for rows in np.split(np.arange(len(block)), range(_ROWS_AT_ONCE, len(block), _ROWS_AT_ONCE)):
-        piece = _widened(block[rows])
-        tokens = piece.reshape(len(rows), -1, piece.shape[-1])[..., :-1]
-        yield rows, tokens, piece[..., -1]
+    rows = np.arange(len(block)) if rows is None else rows
+    for some in np.split(rows, range(_ROWS_AT_ONCE, len(rows), _ROWS_AT_ONCE)):
+        piece = _widened(block[some])
+        tokens = piece.reshape(len(some), -1, piece.shape[-1])[..., :-1]
+        yield some, tokens, piece[..., -1]
 
 
-def _moments(block: Floats, wanted: Mask) -> tuple[Floats, Floats, float]:
-    """The weighted mean, scatter and total weight of each patch's token followed by its targets.
+class _Sums(NamedTuple):
+    """Weighted sums of products of a patch's 1, token and targets, for two kinds of image."""
 
-    `wanted` is rows by targets. A target is the region's share of the patch where it is true.
-    """
-    located = np.concatenate([regions.min((1, 2)) < 1 for _, _, regions in _pieces(block)])
-    # A lesion that was not located could be in any patch, so its image teaches nothing. If that is
-    # most of them, every patch takes its image's label instead.
-    teaches = located | ~wanted.any(1) | (located.mean() <= 0.5)
+    sure: Floats
+    lost: Floats
+    """Those whose lesion was not located, and so could be in any patch."""
+    located: int
+
+
+def _sums(block: Floats, wanted: Mask, rows: Ints) -> _Sums:
+    """`wanted` is rows by targets. A target is the region's share of the patch where it is true."""
     # Sums of squares in float32 need a centre near the mean.
-    centre = np.append(next(_pieces(block))[1].mean((0, 1)), np.zeros(wanted.shape[1], np.float32))
-    sums = np.zeros((len(centre) + 1,) * 2)
-    for rows, tokens, regions in _pieces(block):
-        shares = regions.reshape(len(rows), -1, 1)
+    mean = next(_pieces(block, rows[:4]))[1].mean((0, 1))
+    centre = np.concatenate([[0], mean, np.zeros(wanted.shape[1])], dtype=np.float32)
+    sums, count = np.zeros((2, len(centre), len(centre))), 0
+    for some, tokens, regions in _pieces(block, rows):
+        shares, located = regions.reshape(len(some), -1, 1), regions.min((1, 2)) < 1
         weights = 1 + _LESION_WEIGHT * shares / shares.sum(1, keepdims=True).clip(1)
-        weights *= teaches[rows, None, None] * np.float32(_PATCHES / shares.shape[1])
-        design = np.concatenate([np.ones_like(shares), tokens, shares * wanted[rows, None]], -1)
-        design[..., 1:] -= centre
-        design = (design * np.sqrt(weights)).reshape(-1, len(sums))
-        sums += design.T @ design
-    total, offset = sums[0, 0], sums[0, 1:] / sums[0, 0]
-    return centre + offset, sums[1:, 1:] - total * np.outer(offset, offset), total
+        design = np.concatenate([np.ones_like(shares), tokens, shares * wanted[some, None]], -1)
+        design -= centre
+        design *= np.sqrt(weights * np.float32(_PATCHES / shares.shape[1]))
+        lost = ~located & wanted[some].any(1)
+        for kind in np.unique(lost):
+            own = (design[lost == kind] if lost.any() else design).reshape(-1, len(centre))
+            sums[int(kind)] += own.T @ own
+        count += int(located.sum())
+    for own in sums:  # back to sums about zero, so that lots can be added
+        own += np.outer(centre, own[0])
+        own += np.outer(own[:, 0], centre)
+    return _Sums(sums[0], sums[1], count)
+
+
+def _moments(name: str, wanted: Mask, training: Training) -> tuple[Floats, Floats, float]:
+    """The weighted mean, scatter and total weight of each patch's token followed by its targets."""
+    lots = np.full(len(wanted), -1) if training.lots is None else training.lots
+    of = partial(_sums, training.batch.blocks[name], wanted)
+    work = {(name, lot): partial(of, np.flatnonzero(lots == lot)) for lot in np.unique(lots)}
+    alone = [work.pop((name, -1))()] if (name, -1) in work else []
+    found = [*alone, *training.shared.results(work)]
+    # A lost lesion teaches nothing, unless most are: then every patch takes its image's label.
+    mostly_lost = 2 * sum(own.located for own in found) <= len(wanted)
+    sums = np.zeros_like(found[0].sure)
+    for own in found:
+        sums += own.sure + own.lost if mostly_lost else own.sure
+    total, mean = sums[0, 0], sums[0, 1:] / sums[0, 0]
+    return mean, sums[1:, 1:] - total * np.outer(mean, mean), total
 
 
 class PoolPatches(Selector):
@@ -77,20 +104,20 @@ class PoolPatches(Selector):
     ridge: float = Field(200, gt=0, description="Penalty for each training image")
     top: int = Field(6, ge=1, description="Patches that make the peak")
 
-    def _fit_block(self, block: Floats, wanted: Mask) -> State:
-        mean, scatter, total = _moments(block, wanted)
-        width = block.shape[-1] - 1
+    def _fit_block(self, name: str, wanted: Mask, training: Training) -> State:
+        mean, scatter, total = _moments(name, wanted, training)
+        width = len(mean) - wanted.shape[1]
         within, towards = scatter[:width, :width], scatter[:width, width:]
-        penalty = self.ridge * len(block) * (np.diag(within) / total + 1e-9)
+        penalty = self.ridge * len(wanted) * (np.diag(within).clip(0) / total + 1e-9)
         slopes = np.linalg.solve(within + np.diag(penalty), towards)
         offsets = mean[width:] - mean[:width] @ slopes
         return {"slopes": slopes.T.astype(np.float32), "offsets": offsets.astype(np.float32)}
 
     def fit(self, training: Training) -> State:
-        blocks = {name: own for name, own in training.batch.blocks.items() if len(own.shape) == 4}
+        names = [name for name, own in training.batch.blocks.items() if len(own.shape) == 4]
         lesions = [number for number, name in enumerate(training.classes) if name != "normal"]
         wanted = training.labels[:, None] == (lesions if training.classes[2:] else lesions[-1:])
-        return nest({name: self._fit_block(own, wanted) for name, own in blocks.items()})
+        return nest({name: self._fit_block(name, wanted, training) for name in names})
 
     def _scores(self, state: State, tokens: Floats) -> Floats:
         """Rows by patches by classes. Unlike BLAS, einsum adds alike in any batch, on any cores."""
