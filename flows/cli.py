@@ -184,9 +184,9 @@ def run(
 @app.command()
 def status(as_json: Json = False, folder: Folder = None) -> None:
     """Say which stages are stale, and why."""
-    from . import running
+    from .status import status
 
-    params, stale = running.status(options.layout())
+    params, stale = status(options.layout())
     if as_json:
         names = {"sources": list(params.sources), "recipes": list(params.recipes)}
         return printing.show_json({"stale": stale, **names})
@@ -378,7 +378,7 @@ def _interrupt(*_: object) -> None:
 
 def main() -> None:
     # Imports make millions of objects that last, and the usual setting searches them over and over.
-    gc.set_threshold(200_000, 20, 100)
+    gc.set_threshold(5000, 20, 50)
     atexit.register(gc.freeze)
     # Being asked to end cleans up as Ctrl-C does, even where the shell told us to ignore Ctrl-C.
     for name in ("SIGINT", "SIGTERM", "SIGHUP"):

@@ -7,7 +7,7 @@ from ..study.freezing import frozen_folder, write_frozen
 from ..study.layout import Layout
 from ..study.locking import locked
 from .pipeline import Pipeline
-from .running import stale_stages
+from .status import stale_stages
 
 
 def freeze_study(layout: Layout, name: str) -> Path:

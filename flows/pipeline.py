@@ -2,25 +2,23 @@
 
 import logging
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import chdir, contextmanager
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 from .. import progress
 from ..errors import UserError
 from ..study.layout import Layout
+from ..study.migration import migrate_pipeline
 from ..study.objects import cached_files, locked_hashes
 from ..study.params import Params
 from ..study.storage import replace_file
+from .dvc_hooks import Runner, commands_given_to, parse_each_text_once
 from .mending import drop_cut_records, release_dvc, set_aside
 
 Stale = dict[str, list[str]]
 """Stages in order, each with its reasons."""
-Runner = Callable[[str, Path], None]
-"""Runs a command in a folder, and raises if it fails."""
-
 NEVER_RUN = ["it has not run yet"]
 NOT_CACHED = "is not cached"
 _OUTPUT_STATES = {
@@ -59,6 +57,9 @@ class Pipeline:
         from dvc.repo import Repo
 
         logging.getLogger("dvc").setLevel(logging.ERROR)
+        if migrate_pipeline(self._layout.root / "dvc.yaml"):
+            progress.note("dvc.yaml was brought up to date, with your stages and comments kept.")
+        parse_each_text_once()
         release_dvc(self._layout)
         drop_cut_records(self._layout)
         repo = Repo(_wait_for_lock=True)
@@ -113,17 +114,7 @@ class Pipeline:
 
     def _repro(self, name: str, run: Runner, *, force: bool) -> bool:
         """Whether the stage's command ran."""
-        from dvc.stage import run as running
-
-        commands: list[str] = []
-
-        def start(stage: Any, **_: object) -> None:
-            commands.extend(stage.cmd if isinstance(stage.cmd, list) else stage.cmd.splitlines())
-            for command in commands:
-                run(command, Path(stage.wdir))
-
-        # DVC has no hook for how a command is started.
-        with self._changing(name) as stage, patch.object(running, "cmd_run", start):
+        with self._changing(name) as stage, commands_given_to(run) as commands:
             stage.run(force=force)
         return bool(commands)
 
@@ -217,22 +208,3 @@ class Pipeline:
         for file in layout.explanations.glob("*.json"):
             if file.stem not in params.explain:
                 file.unlink()
-
-
-def waiting(stages: Sequence[str], stale: Stale) -> Stale:
-    """`stale`, and the stages after them, which rerun if their inputs turn out to change."""
-    found: Stale = {}
-    for stage in stages:
-        kind, _, name = stage.partition("@")
-        upstream = [
-            other
-            for other in found
-            if stage == "report"
-            or other.startswith(("ingest", "merge"))
-            or other.endswith(f"@{name}")
-        ]
-        if stage in stale:
-            found[stage] = stale[stage]
-        elif upstream and kind != "ingest":
-            found[stage] = [f"waits for {upstream[-1]}"]
-    return found

@@ -1,4 +1,4 @@
-"""Bringing a study's stages up to date, and saying which are not."""
+"""Bringing a study's stages up to date."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -8,14 +8,14 @@ from ..errors import UserError
 from ..evaluation.summary import Summary
 from ..study.layout import Layout
 from ..study.locking import locked
-from ..study.migration import migrate_pipeline
 from ..study.params import Params
 from ..study.params_file import DEFAULT_RECIPE, ParamsFile
 from ..study.stamps import missing_source, stages_of, write_stamps
 from ..study.storage import read_document
 from .mending import mend_side_cache
-from .pipeline import NOT_CACHED, Pipeline, Stale, waiting
+from .pipeline import NOT_CACHED, Pipeline
 from .stage_process import reproduce
+from .startup import start_helpers
 from .tracking import import_mlflow, sync
 
 Task = tuple[str, Callable[[], None]]
@@ -38,17 +38,11 @@ def settle(layout: Layout, file: ParamsFile) -> Params:
     return file.save()
 
 
-def _pipeline(layout: Layout) -> Pipeline:
-    if migrate_pipeline(layout.root / "dvc.yaml"):
-        progress.note("dvc.yaml was brought up to date, with your own stages and comments kept.")
-    return Pipeline(layout)
-
-
 class Prepared:
     """Some of a study's stages, and what DVC says of them."""
 
     def __init__(self, layout: Layout, params: Params, stages: list[str]) -> None:
-        self._layout, self._stages, self.pipeline = layout, stages, _pipeline(layout)
+        self._layout, self._stages, self.pipeline = layout, stages, Pipeline(layout)
         self.pipeline.prune(params)
         self.pipeline.version_cohort_files()
         self._stale = self.pipeline.stale(stages)
@@ -82,8 +76,6 @@ class Prepared:
         if not self._stale and not then:
             self.pipeline.extend_ledger()
             return []
-        from .startup import start_helpers
-
         servers = start_helpers(self._layout)
         mend_side_cache(self._layout)
         self.pipeline.record("stamp")
@@ -131,15 +123,3 @@ def run(layout: Layout, recipes: Sequence[str], sets: Sequence[str], *, final: b
         elif sealed and not final and not file.is_sealed():
             raise UserError("The study is sealed, and only `lesionflow run --final` opens it.")
         return update(layout, settle(layout, file), chosen)
-
-
-def stale_stages(layout: Layout) -> tuple[Params, Stale]:
-    params = ParamsFile(layout.params).save()
-    write_stamps(layout, params)
-    stages = stages_of(params) if params.sources else []
-    return params, waiting(stages, _pipeline(layout).stale(stages))
-
-
-def status(layout: Layout) -> tuple[Params, Stale]:
-    with locked(layout):
-        return stale_stages(layout)

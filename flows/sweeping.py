@@ -20,8 +20,8 @@ from ..sweeps.cells import Cell, as_text, trials_of
 from ..sweeps.grid import Request
 from ..sweeps.outcome import Outcome
 from ..sweeps.trials import Trials, in_sharing_order
-from .pipeline import waiting
 from .running import Prepared, Task
+from .status import waiting
 from .tracking import saved_anyway
 
 

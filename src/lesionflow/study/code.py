@@ -4,6 +4,7 @@ import ast
 import functools
 import importlib.metadata
 import importlib.util
+import re
 import sys
 from pathlib import Path
 
@@ -23,6 +24,8 @@ _DISTRIBUTIONS = {
 _BYSTANDERS = {
     f"lesionflow.{name}" for name in ("stages._runner", "progress", "hardware", "cluster")
 }
+# In the package's own files, which are formatted. Parsing them whole takes ten times as long.
+_IMPORT = re.compile(r"^ *((?:from [\w.]+ )?import (?:\([^)]*\)|.+))", re.MULTILINE)
 
 
 @functools.cache
@@ -39,7 +42,6 @@ def source_of(module: str) -> Path | None:
     return next((p for p in (stem.with_suffix(".py"), stem / "__init__.py") if p.is_file()), None)
 
 
-@functools.cache
 def _imports(text: str | bytes, module: str) -> frozenset[str]:
     """Everything that a module imports, inside functions too."""
     imported = set()
@@ -62,12 +64,7 @@ def _read(module: str) -> tuple[str, frozenset[str]]:
     if path is None:
         return "", frozenset()
     text = path.read_text("utf-8")
-    return digest(text), _imports(text, module)
-
-
-def forget_sources() -> None:
-    """For a process that others are forked from, which must each see the files as they then are."""
-    _read.cache_clear()
+    return digest(text), _imports("\n".join(_IMPORT.findall(text)), module)
 
 
 def users_code(file: Path) -> dict[str, str]:

@@ -73,6 +73,10 @@ class Samples:
         step, parents, draws = self.synthetic.iloc[row - len(self.cases)]
         return augment[int(step)].make([self.scan(parent, augment) for parent in parents], draws)
 
+    def identity(self, row: int) -> str:
+        """A hash of all that is in a real sample's scan. Empty for a synthetic one."""
+        return digest(self._sources[row].tolist()) if row < len(self.cases) else ""
+
     @cached_property
     def classes(self) -> tuple[str, ...]:
         return tuple(json.loads((self._paths.merge / "classes.json").read_bytes()))
