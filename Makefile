@@ -2,8 +2,9 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 READY := .venv/installed
 SITE := build/site
+PEERS := .venv/peers
 
-.PHONY: demo test test-system lint install
+.PHONY: demo test test-system benchmark lint install
 
 demo: $(READY)
 	"$(BIN)/lesionflow" demo demo
@@ -15,6 +16,18 @@ test: $(READY)
 test-system: $(READY)
 	"$(BIN)/python" -m pip install --quiet --constraint constraints.txt dvc-s3 psycopg2-binary
 	"$(BIN)/python" -m pytest tests/system
+
+# make benchmark DATA=folder [FLAGS="--mias folder"]. The peers are no dependencies of lesionflow.
+benchmark: $(READY) $(PEERS)/installed
+	"$(BIN)/python" -m pip install --quiet --constraint constraints.txt ptwt
+	"$(BIN)/python" benchmarks/everything.py "$(DATA)" --peers $(PEERS)/bin/python $(FLAGS)
+
+$(PEERS)/installed:
+	$(PYTHON) -m venv $(PEERS)
+	$(PEERS)/bin/python -m pip install --quiet mirp opencv-python-headless pydantic threadpoolctl setuptools wheel
+	$(PEERS)/bin/python -m pip install --quiet --no-build-isolation pyradiomics==3.0.1
+	$(PEERS)/bin/python -m pip install --quiet --no-deps --editable .
+	touch $@
 
 # mypy and import-linter see the package as a wheel installs it, with flows/ and stages/ inside.
 lint: $(READY)

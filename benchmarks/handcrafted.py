@@ -2,11 +2,7 @@
 
     python benchmarks/handcrafted.py BUSI_FOLDER [--every 8]
 
-The peers are no dependencies of lesionflow. Run this in an environment of its own:
-
-    pip install mirp opencv-python-headless pydantic threadpoolctl setuptools wheel
-    pip install --no-build-isolation pyradiomics==3.0.1
-    PYTHONPATH=src python benchmarks/handcrafted.py BUSI_FOLDER
+The peers need an environment of their own, which `make benchmark` makes in .venv/peers.
 
 lesionflow's times start from the whole image, and include cropping and resizing. The peers are
 handed the resized lesion, already cropped, so all three measure the same pixels.

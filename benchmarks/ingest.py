@@ -1,6 +1,6 @@
-"""Ingest beside a plain loop that does the same work, and how ingest and the audit scale.
+"""Ingest beside a plain loop that does the same work.
 
-python benchmarks/ingest.py BUSI_FOLDER [--scaling]
+python benchmarks/ingest.py BUSI_FOLDER
 """
 
 import argparse
@@ -18,17 +18,11 @@ from PIL import Image
 
 from lesionflow import hardware
 from lesionflow.datasets.marks import has_doppler
-from lesionflow.datasets.phantoms import Scanner, phantom, write_site
+from lesionflow.datasets.phantoms import Scanner, phantom
 from lesionflow.datasets.scan_area import crop_to_scan
 from lesionflow.datasets.source import Source
 from lesionflow.study.ingesting import ingest_source
-from measuring import lesionflow, machine, python
-
-INGEST = """
-import sys, pathlib
-from lesionflow.study.ingesting import Source, ingest_source
-ingest_source(pathlib.Path(sys.argv[1]), Source(), None, pathlib.Path(sys.argv[2]))
-"""
+from measuring import machine
 
 
 def decoded(path: Path) -> Image.Image:
@@ -111,23 +105,16 @@ def write_dicom(folder: Path, count: int, size: tuple[int, int]) -> Path:
     return folder
 
 
-def main(busi: Path, scaling: bool, scratch: Path) -> None:
+def main(busi: Path, scratch: Path) -> None:
     compare("BUSI", busi)
     compare("300 DICOM files of 0.8 megapixels", write_dicom(scratch / "us", 300, (1024, 768)))
     compare("8 DICOM files of 30 megapixels", write_dicom(scratch / "mg", 8, (5000, 6000)))
-    print(f"audit BUSI: {lesionflow('audit', busi, '--out', scratch / 'audit')}", flush=True)
-    for count in (780, 7800) if scaling else ():
-        site = scratch / str(count)
-        write_site(site, Scanner(256, 1.3, 50, 0), count, seed=count)
-        print(f"ingest {count} phantoms: {python('-c', INGEST, site, scratch / 'packed')}")
-        print(f"audit {count} phantoms: {lesionflow('audit', site, '--out', scratch / 'audit')}")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("busi", type=Path)
-    parser.add_argument("--scaling", action="store_true", help="also 780 and 7,800 phantoms")
     arguments = parser.parse_args()
     print(machine())
     with tempfile.TemporaryDirectory() as name:
-        main(arguments.busi.resolve(), arguments.scaling, Path(name))
+        main(arguments.busi.resolve(), Path(name))

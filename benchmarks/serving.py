@@ -4,17 +4,14 @@ python benchmarks/serving.py BUNDLE FOLDER [--requests 1000]
 """
 
 import argparse
-import signal
 import statistics
-import subprocess
-import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from unittest import mock
 
 import httpx
-import psutil
+import numpy as np
 import torch
 
 from lesionflow import load_model
@@ -22,7 +19,7 @@ from lesionflow.inference.predictions import Request
 from lesionflow.inference.requests import gather
 from lesionflow.methods.features._frozen import Frozen
 from lesionflow.methods.features._timm import Embedding
-from measuring import machine
+from measuring import machine, served
 
 CLIENTS = 8
 
@@ -45,6 +42,7 @@ def warm(bundle: Path, images: list[bytes]) -> None:
     models = {"lesionflow": load_model(bundle)}
     with mock.patch.object(Frozen, "_embedder", in_torch):
         models["plain torch"] = load_model(bundle)
+    times = []
     for name, model in models.items():
         model.predict(images[0])
         list(model.predict_many(map(Request, images[:2])))
@@ -56,27 +54,26 @@ def warm(bundle: Path, images: list[bytes]) -> None:
         start = time.perf_counter()
         many = list(model.predict_many(map(Request, images[:32])))
         each = (time.perf_counter() - start) / len(many)
+        times.append((statistics.median(seconds), each))
         print(
             f"{name:14}one image {1000 * statistics.median(seconds):4.0f} ms, in a batch "
             f"{1000 * each:4.0f} ms, p = {many[0].probabilities[model.classes[-1]]:.4f}"
         )
+    print("{:.2f} times as fast alone, and {:.2f} in a batch".format(*np.divide(*times[::-1])))
 
 
 def loaded(bundle: Path, images: list[bytes], count: int) -> None:
-    line = [sys.executable, "-m", "lesionflow.flows", "serve", "--model", bundle, "--port", "0"]
-    with psutil.Popen(line, stdout=subprocess.PIPE, text=True) as server, httpx.Client() as client:
-        url = f"{server.stdout.readline().strip()}/predict"
+    with served("serve", "--model", bundle, "--port", 0) as (server, url), httpx.Client() as client:
 
         def ask(number: int) -> tuple[int, float]:
             files = {"images": images[number % len(images)]}
-            status = client.post(url, files=files, timeout=120).status_code
+            status = client.post(f"{url}/predict", files=files, timeout=120).status_code
             return status, server.memory_info().rss / 1e9
 
         start = time.perf_counter()
         with ThreadPoolExecutor(CLIENTS) as clients:
             statuses, sizes = zip(*clients.map(ask, range(count)), strict=True)
         rate = count / (time.perf_counter() - start)
-        server.send_signal(signal.SIGINT)
     fifths = (max(sizes[n * count // 5 : (n + 1) * count // 5]) for n in range(5))
     print(
         f"{count:,} requests from {CLIENTS} clients: {count - statuses.count(200)} errors, "

@@ -39,7 +39,7 @@ def _follow(stage: str, output: IO[str], log: Path, notes: list[str]) -> dict[st
                 bars.update(bar, completed=event["done"], total=event["total"])
             elif "note" in event:
                 notes.append(event["note"])
-            else:
+            elif "fault" in event:
                 fault = event
     return fault
 

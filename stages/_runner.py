@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import sys
+import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import cast
@@ -44,7 +45,10 @@ def _guarded(stage: str, work: Callable[[Layout, Params], None]) -> None:
     before = _inputs(stage, layout, params)
     if before is None or before[1] != read_stamp(layout, stage):
         raise UserError(f"The data, code or params of {stage} changed during the run. Run again.")
+    start = time.monotonic()
     work(layout, params)
+    if progress.relayed():
+        progress.relay(worked=round(time.monotonic() - start, 2))  # for the log
     if _inputs(stage, layout, load_params(layout.params)) != before:
         raise UserError(f"The data, code or params of {stage} changed while it ran. Run again.")
 
