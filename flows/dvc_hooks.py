@@ -5,10 +5,20 @@ import copy
 import functools
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-Runner = Callable[[str, Path], None]
-"""Runs a command in a folder, and raises if it fails."""
+
+class Command(NamedTuple):
+    """As DVC would run it."""
+
+    line: str
+    folder: Path
+    variables: dict[str, str]
+    shell: str | None
+
+
+Runner = Callable[[Command], None]
+"""Raises if the command fails."""
 
 
 @functools.cache
@@ -33,9 +43,10 @@ def commands_given_to(run: Runner) -> Iterator[list[str]]:
     commands: list[str] = []
 
     def cmd_run(stage: Any, **_: object) -> None:
+        variables = {"DVC_ROOT": stage.repo.root_dir, "DVC_STAGE": stage.addressing}
         for command in stage.cmd if isinstance(stage.cmd, list) else stage.cmd.splitlines():
             commands.append(command)
-            run(command, Path(stage.wdir))
+            run(Command(command, Path(stage.wdir), variables, running.get_executable()))
 
     usual, running.cmd_run = running.cmd_run, cmd_run
     try:

@@ -1,6 +1,7 @@
 """Starting a stage's command. Our own stages are forked from a process that has their imports."""
 
 import contextlib
+import functools
 import multiprocessing
 import os
 import re
@@ -13,11 +14,10 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from .. import progress
+from .dvc_hooks import Command
 from .processes import child, stop
 
 _OURS = re.compile(r"python -m (lesionflow\.stages\.\w+)(?: ([\w-]+))?")
-# Windows cannot fork, and macOS's own libraries do not survive it.
-_FORKS = sys.platform == "linux"
 
 
 class Started(NamedTuple):
@@ -26,14 +26,21 @@ class Started(NamedTuple):
     """Gives the exit code."""
 
 
-def preload() -> None:
-    """Start on the imports now. The stages get the environment as it is at the first call."""
-    if _FORKS:
-        from multiprocessing import forkserver
+@functools.cache
+def preload(folder: Path) -> bool:
+    """Start on the imports. Whether stages can be forked. They get the environment as it is."""
+    if sys.platform != "linux":  # Windows cannot fork, and macOS's own libraries do not survive it.
+        return False
+    from multiprocessing import forkserver
 
-        os.environ["PYTHONUTF8"] = "1"
-        forkserver.set_forkserver_preload(["lesionflow.stages._preloaded", __name__])
-        forkserver.ensure_running()
+    os.environ["PYTHONUTF8"] = "1"
+    forkserver.set_forkserver_preload(["lesionflow.stages._preloaded", __name__])
+    try:
+        with contextlib.chdir(folder):  # which comes first on its path
+            forkserver.ensure_running()
+    except OSError:  # as when TMPDIR is too long a path for a socket
+        return False
+    return True
 
 
 def _as_main(module: str, arguments: list[str], folder: Path, output: Connection) -> None:
@@ -42,6 +49,7 @@ def _as_main(module: str, arguments: list[str], folder: Path, output: Connection
         os.dup2(output.fileno(), stream.fileno())
     output.close()
     os.chdir(folder)
+    sys.path.insert(0, str(folder))
     os.environ[progress.RELAY_VARIABLE] = "1"
     sys.argv[1:] = arguments
     sys.modules.pop(module, None)
@@ -75,13 +83,15 @@ def _forked(module: str, arguments: list[str], folder: Path) -> Iterator[Started
 
 
 @contextlib.contextmanager
-def started(command: str, folder: Path) -> Iterator[Started]:
+def started(command: Command) -> Iterator[Started]:
     """On leaving, it is stopped with all that it started. An edited command gets a shell."""
-    if _FORKS and (ours := _OURS.fullmatch(command)):
+    line, folder = command.line, command.folder
+    if (ours := _OURS.fullmatch(line)) and preload(folder):
         with _forked(ours[1], [ours[2]] if ours[2] else [], folder) as running:
             yield running
         return
-    variables = {progress.RELAY_VARIABLE: "1"}
-    with child(command, folder, variables, shell=True, stdout=subprocess.PIPE) as process:
+    variables = {progress.RELAY_VARIABLE: "1", **command.variables}
+    shell = {"shell": True, "executable": command.shell}
+    with child(line, folder, variables, stdout=subprocess.PIPE, **shell) as process:
         assert process.stdout
         yield Started(process.stdout, process.wait)

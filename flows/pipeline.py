@@ -31,7 +31,7 @@ _OUTPUT_STATES = {
 def _reasons(stage: str, changes: list[Any]) -> Iterator[str]:
     for change in changes:
         if isinstance(change, str):
-            yield change
+            yield change.replace("changed checksum", "its command changed")
             continue
         for path, state in change.get("changed deps", {}).items():
             if isinstance(state, dict):
@@ -96,6 +96,7 @@ class Pipeline:
         with self._repo() as repo, repo.lock, repo.scm_context():
             yield self._stages[name]
             self._stages[name].dump(update_pipeline=False)
+            self._stages[name].cmd_changed = False  # which DVC works out only when it reads
 
     def stale(self, stages: Sequence[str]) -> Stale:
         """Those of the stages whose own inputs or outputs have changed, in order, with reasons."""
@@ -105,11 +106,11 @@ class Pipeline:
                 raise UserError(f"dvc.yaml has no stage {missing[0]}. Restore it from git.")
             new = {name for name in stages if not any(out.hash_info for out in known[name].outs)}
             with repo.lock:
-                changes = {name: name in new or known[name].status().get(name) for name in stages}
+                changes = {own: known[own].status().get(own) for own in stages if own not in new}
         return {
-            name: NEVER_RUN if name in new else list(_reasons(name, own))
-            for name, own in changes.items()
-            if own
+            name: NEVER_RUN if name in new else list(_reasons(name, changes[name]))
+            for name in stages
+            if name in new or changes[name]
         }
 
     def _repro(self, name: str, run: Runner, *, force: bool) -> bool:
@@ -197,10 +198,10 @@ class Pipeline:
     def prune(self, params: Params) -> None:
         """DVC leaves a removed source's or recipe's outputs, which would pass for current ones."""
         layout = self._layout
-        for folder in layout.ingest.glob("*"):
+        for folder in layout.ingest.glob("*/"):
             if folder.name not in params.sources:
                 shutil.rmtree(folder)
-        for folder in layout.recipes.glob("*"):
+        for folder in layout.recipes.glob("*/"):
             if folder.name not in params.recipes:
                 paths = layout.recipe(folder.name)
                 paths.summary.unlink(missing_ok=True)

@@ -20,7 +20,7 @@ def adopt_children() -> None:
     """From now on, no descendant of this process outlives it."""
     mark = f"LESIONFLOW_CHILD_OF_{secrets.token_hex(8).upper()}"
     reaper = subprocess.Popen(
-        [sys.executable, "-m", __name__, mark],
+        [sys.executable, "-P", "-m", __name__, mark],
         stdin=subprocess.PIPE,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,

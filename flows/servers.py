@@ -10,11 +10,12 @@ from subprocess import Popen
 
 from ..errors import UserError
 from ..reporting import mlflow_store
+from ..study.databases import created_whole
 from ..study.layout import Layout
-from ..study.storage import created_whole
 from .prefect_settings import configured_server, embedded_prefect, prefect_database
 from .processes import child
 from .reaper import adopt_children
+from .tracking import reachable
 
 HOST = "127.0.0.1"
 _STARTUP_SECONDS = 180
@@ -60,7 +61,8 @@ class Servers(contextlib.ExitStack):
         layout = self._layout
         if (uri := mlflow_store.tracking_uri(layout)).startswith("http"):
             return uri
-        self._starting.enter_context(mlflow_store.opening(layout))
+        with reachable("Nothing was started", f"Check {layout.mlflow_database}."):
+            self._starting.enter_context(mlflow_store.opening(layout))
         command = ["mlflow", "server", "--backend-store-uri", uri, "--workers", "1"]
         command += ["--no-serve-artifacts", "--default-artifact-root"]
         command += [layout.mlflow_artifacts.as_uri()]

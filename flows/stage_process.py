@@ -10,8 +10,11 @@ from typing import IO, Any
 from .. import progress
 from ..errors import StageCrashed, UserError
 from ..study.layout import Layout
+from .dvc_hooks import Command
 from .forking import started
 from .pipeline import Pipeline
+
+_ENDINGS = {1: "failed", -9: "was killed, perhaps for lack of memory, which fewer --jobs may cure"}
 
 
 class StageFailed(Exception):
@@ -52,16 +55,17 @@ def reproduce(
     log.parent.mkdir(parents=True, exist_ok=True)
     log.write_text("")
 
-    def run(command: str, folder: Path) -> None:
-        with started(command, folder) as running:
+    def run(command: Command) -> None:
+        with started(command) as running:
             meanwhile()
             fault = _follow(stage, running.output, log, notes)
             code = running.wait()
         if fault:
             raise StageFailed(stage, UserError(f"{stage}: {fault['fault']}"), fault["passing"])
         if code:
-            how = f"was killed by signal {-code}, perhaps for memory" if code < 0 else "failed"
-            tail = "".join(log.read_text("utf-8").splitlines(keepends=True)[-15:])
+            how = _ENDINGS.get(code, f"failed with code {code}")
+            said = log.read_text("utf-8").splitlines(keepends=True)
+            tail = "".join([own for own in said if not own.startswith(progress.RELAY_PREFIX)][-15:])
             raise StageFailed(stage, StageCrashed(f"{stage} {how}. The end of {log}:\n{tail}"))
 
     pipeline.reproduce(stage, run)

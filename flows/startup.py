@@ -15,7 +15,8 @@ def start_helpers(layout: Layout) -> Servers:
     """They last until the command ends. Call it before importing Prefect, and then `wait`."""
     adopt_children()
     quieten_prefect()
-    atexit.register((servers := Servers(layout)).close)
+    # As if on a fault, so that a store whose server never answered counts as half made.
+    atexit.register((servers := Servers(layout)).__exit__, SystemExit, SystemExit(), None)
     servers.brief_prefect()
-    preload()
+    preload(layout.root)
     return servers

@@ -49,7 +49,8 @@ def sync(layout: Layout, params: Params, summary: Summary) -> str:
     """The id of the run that holds an up-to-date recipe's result."""
     code = digest([read_stamp(layout, f"{kind}@{summary.recipe}") for kind in RECIPE_STAGES])
     key = digest(summary.recipe, summary.data, summary.params, code)
-    mlflow_store.mend(layout)
+    with saved_anyway("run"):
+        mlflow_store.mend(layout)
     if (receipt := mlflow_store.receipt(layout, key)).exists():
         return receipt.read_text()
 

@@ -2,11 +2,16 @@
 
 import gc
 import importlib
+import signal
 
-from ..study.recipe import RECIPE_STAGES
-
+_usual = signal.signal(signal.SIGINT, signal.SIG_DFL)  # or an early Ctrl-C prints a traceback
 gc.disable()  # a quarter of the imports' time, and it finds nothing
-for _kind in ("ingest", "merge", *RECIPE_STAGES, "report"):
-    importlib.import_module(f"{__package__}.{_kind}")
-gc.freeze()
-gc.enable()
+try:
+    from ..study.recipe import RECIPE_STAGES
+
+    for _kind in ("ingest", "merge", *RECIPE_STAGES, "report"):
+        importlib.import_module(f"{__package__}.{_kind}")
+finally:
+    gc.freeze()
+    gc.enable()
+    signal.signal(signal.SIGINT, _usual)

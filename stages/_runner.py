@@ -13,6 +13,7 @@ import psutil
 from .. import hardware, progress
 from ..digests import file_digest
 from ..errors import UserError
+from ..study.code import forget_sources
 from ..study.layout import Layout, RecipePaths
 from ..study.params import Params
 from ..study.params_file import load_params
@@ -49,6 +50,7 @@ def _guarded(stage: str, work: Callable[[Layout, Params], None]) -> None:
     work(layout, params)
     if progress.relayed():
         progress.relay(worked=round(time.monotonic() - start, 2))  # for the log
+    forget_sources()
     if _inputs(stage, layout, load_params(layout.params)) != before:
         raise UserError(f"The data, code or params of {stage} changed while it ran. Run again.")
 

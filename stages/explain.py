@@ -27,9 +27,11 @@ def explain(paths: RecipePaths, settings: Explain) -> None:
     model, subjects = load_model(paths.bundle), Subjects(paths)
     if subjects.held_out.empty:
         raise UserError("It needs test or external images, and the study shows none.")
-    some = [*map(model.located, subjects.scans(subjects.held_out[: settings.images][:_SWAPPED]))]
-    mapper = Mapper(model, some[0], settings.grid, occlusion=settings.occlusion)
-    blocks, features = importance(model.bundle, model.batch(some))
+    some = subjects.held_out[: settings.images][:_SWAPPED]
+    example = model.located(next(subjects.scans(some)))
+    mapper = Mapper(model, example, settings.grid, occlusion=settings.occlusion)
+    batch = model.batch(map(model.located, subjects.scans(some)))
+    blocks, features = importance(model.bundle, batch)
     noisy, games = [], []
     for title, rows in subjects.slices(settings.images):
         noisy += list(robustness(model, subjects, title, rows, settings.sigmas))

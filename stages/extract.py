@@ -5,12 +5,12 @@ from functools import partial
 
 from .. import cluster, hardware, progress
 from ..arrays import Floats
-from ..inference.bundle import asset_path
 from ..methods.data import Sample
 from ..methods.steps import Inputs
 from ..study.cache import Cache
 from ..study.extraction import Extraction
 from ..study.layout import RecipePaths
+from ..study.model_files import asset_path
 from ..study.recipe import Recipe
 from ..study.samples import Samples
 from ..study.tensors import read_tensors, write_rows

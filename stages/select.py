@@ -7,9 +7,9 @@ import numpy as np
 from ..methods.chain import apply_chain, fit_chain
 from ..methods.data import Batch
 from ..methods.sharing import Shared
-from ..study.cache import write_state
 from ..study.fitting import Report, each_fold
 from ..study.layout import RecipePaths
+from ..study.model_files import write_state
 from ..study.recipe import Recipe
 from ..study.samples import FINAL, Samples
 from ..study.tensors import stored_rows, write_tensors

@@ -9,11 +9,11 @@ from ..digests import digest
 from ..evaluation.calibration import cross_fit, fit_operating_point
 from ..inference import bundle
 from ..methods.states import nest
-from ..study.cache import read_state, write_state
 from ..study.code import libraries_of
 from ..study.familiarity import familiarity_state
 from ..study.insights import write_insights
 from ..study.layout import RecipePaths
+from ..study.model_files import read_state, write_state
 from ..study.recipe import Recipe
 from ..study.samples import FINAL, Samples
 from ..study.tensors import write_tensors

@@ -3,7 +3,13 @@ from pathlib import Path
 
 import pytest
 
-_SLOWEST = ("test_workflow.py", "test_honesty.py", "test_honesty_copies.py", "test_real_study.py")
+_SLOWEST = (
+    "test_workflow.py",
+    "test_honesty.py",
+    "test_honesty_copies.py",
+    "test_real_study.py",
+    "test_manual.py",
+)
 
 
 def pytest_collection_modifyitems(items):

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -15,10 +16,12 @@ from sklearn.linear_model import Ridge
 from lesionflow import UserError
 from lesionflow.evaluation.metrics import dice
 from lesionflow.inference.requests import gather
+from lesionflow.methods import familiarity
 from lesionflow.methods.data import Batch, Scan, Training
 from lesionflow.methods.familiarity import appearance, fit_familiarity, is_familiar
 from lesionflow.methods.masks import _scanners
 from lesionflow.methods.masks.zoom_net import strongest
+from lesionflow.methods.sharing import Shared
 from lesionflow.methods.steps import MaskMethod, Selector, Transform
 from small_recipes import small
 from support import encoded, new_study, read, run_stages, save, scan, write_cases
@@ -188,3 +191,26 @@ def test_patch_scores_are_scikit_learns_weighted_ridge():
     assert np.allclose(reduced["view-peak"][:, 0], np.sort(scores)[:, -2:].mean(1), 0, 1e-4)
     inside = (tokens * shares).sum((1, 2)) / shares.sum((1, 2))
     assert np.allclose(reduced["view-pools"][:, :6], inside, 0, 1e-3)
+
+
+def test_folds_that_share_their_sums_fit_what_they_would_alone():
+    random, labels, lots = np.random.default_rng(0), np.arange(60) % 2, np.arange(60) % 5 - 1
+    block = np.concatenate([random.normal(3, 2, (60, 4, 4, 6)), random.random((60, 4, 4, 1))], -1)
+    block[:8, ..., -1] = 1  # lesions that were not found
+    whole = Training(Batch({"view": block.astype(np.float32)}, {}), labels, ("benign", "malignant"))
+    step, shared = Selector.named("pool-patches"), Shared()
+    for fold in range(4):
+        rows = np.flatnonzero((lots != fold) & (np.arange(60) != 5 * fold))
+        alone = step.fit(whole.take(rows))
+        together = step.fit(replace(whole.take(rows), lots=lots[rows], shared=shared))
+        assert all(np.allclose(together[key], alone[key], atol=1e-6) for key in alone)
+    # A lost lesion's patches have no say.
+    block[1, ..., :-1] += 5
+    moved = step.fit(replace(whole, batch=Batch({"view": block.astype(np.float32)}, {})))
+    assert np.allclose(moved["view/slopes"], step.fit(whole)["view/slopes"], atol=1e-6)
+
+
+def test_textures_quantiles_are_numpys():
+    for count in (1, 2, 1001):
+        values = np.random.default_rng(count).random(count, np.float32)
+        assert np.allclose(familiarity._quantiles(values), np.quantile(values, (0.25, 0.6, 0.9)))

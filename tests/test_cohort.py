@@ -198,3 +198,27 @@ def test_the_audit_finds_a_planted_shortcut_and_escapes_names(tmp_path):
     page = (tmp_path / "out/audit.html").read_text()
     assert "&lt;script&gt;" in page
     assert "<script>" not in page
+
+
+def test_a_holdout_folder_is_test_and_an_unstated_split_is_reported(tmp_path):
+    for name, seeds in (("train", range(12)), ("holdout", range(12, 18)), ("extra", [18])):
+        write_cases(tmp_path / "home" / name, seeds)
+    study = new_study(tmp_path / "study", home=tmp_path / "home")
+    cohort = run_stages(study, sets=["merge.splits.column=official_split"])
+    assert set(cohort.filter(like="holdout/", axis=0)["split"]) == {"test"}
+    (repair,) = read_document(study.layout.merge / "findings.json", Findings).repairs
+    assert repair.startswith("1 group had no stated split")
+
+
+def test_a_tables_doppler_column_meets_the_usual_rule(home, tmp_path):
+    rows = (f"secret{n:04},{'BM'[n % 2]},{'No' if n else 'Yes'}" for n in range(30))
+    study = new_study(tmp_path / "study")
+    study.add(home, table=save(tmp_path / "t.csv", "\n".join(["file,label,Doppler", *rows])))
+    cohort = run_stages(study, sets=["merge.exclude=[{column: doppler, equals: true, reason: x}]"])
+    assert cohort["reason"].dropna().to_dict() == {"benign/secret0000.png": "x"}
+
+
+def test_a_clone_without_the_raw_data_can_be_audited(home, tmp_path):
+    run_stages(study := new_study(tmp_path / "study", home=home))
+    (study.layout.data / "home").unlink()
+    assert "home: 30 images" in command("-C", study.layout.root, "audit").stdout

@@ -263,3 +263,9 @@ def test_checking_params_imports_no_slow_library():
     code = "".join(f"import lesionflow.methods.{name};" for name in modules.split())
     code += "import sys; print(*{'sklearn', 'scipy', 'pandas'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""
+
+
+def test_a_stray_pixel_of_outline_changes_nothing():
+    mask = ellipse(20, 12)
+    stray = mask | (X + Y == 0)
+    assert named(stray, picture(mask)) == named(mask)

@@ -10,7 +10,10 @@ from skimage import draw
 from lesionflow import UserError
 from lesionflow.datasets import files as archives
 from lesionflow.datasets.naming import pair_masks
-from support import dicom, encoded, new_study, read, save, scan
+from lesionflow.datasets.source import Source
+from lesionflow.study.cache import Cache
+from lesionflow.study.ingesting import ingest_source
+from support import dicom, encoded, new_study, read, save, scan, write_cases
 
 PIXELS, MASK = scan(0)
 
@@ -342,3 +345,38 @@ def test_ids_that_equal_file_or_folder_names_by_chance_still_match(place, tmp_pa
     rows = [f"{id},{name.rpartition('/')[2]},B" for id, name in zip("123411", names, strict=True)]
     table = save(tmp_path / "t.csv", "\n".join(["patient,file,label", *rows]))
     assert set(labels(read(tmp_path / "scans", table)[1]).values()) == {"benign"}
+
+
+def test_minus_one_is_not_one(tmp_path):
+    for name in "abc":
+        save(tmp_path / "scans" / f"{name}.png", scan(ord(name))[0])
+    table = save(tmp_path / "t.csv", "file,label\na,-1\nb,1\nc,0")
+    _, loaded = read(tmp_path / "scans", table, labels={"0": "benign", "1": "malignant"})
+    assert [own.entry.label for own in loaded.values()] == ["-1", "malignant", "benign"]
+
+
+def test_masks_of_one_name_find_their_patients():
+    pairs = {f"benign/p{n}/scan.png": [f"masks/p{n}/scan.png"] for n in range(3000)}
+    assert pair_masks([*pairs, *(own for (own,) in pairs.values())]) == (pairs, [])
+
+
+def test_a_link_to_a_folder_above_is_not_followed_round(tmp_path):
+    save(tmp_path / "a/b/scan.png", b"")
+    (tmp_path / "a/b/up").symlink_to(tmp_path / "a")
+    (tmp_path / "c").symlink_to(tmp_path / "a/b")
+    assert [name for name, _ in archives.walk(tmp_path)] == ["a/b/scan.png", "c/scan.png"]
+
+
+def test_the_side_cache_changes_nothing_that_is_ingested(tmp_path):
+    home, cache = write_cases(tmp_path / "home", range(4)), Cache(tmp_path / "cache")
+    save(home / "benign/film.dcm", dicom(scan(9)[0], PixelSpacing=[0.1, 0.2]))
+    save(home / "benign/broken.png", b"no picture")
+
+    def ingested(name, cache):
+        ingest_source(home, Source(), None, tmp_path / name, cache)
+        return {path.name: path.read_bytes() for path in (tmp_path / name).iterdir()}
+
+    assert (before := ingested("plain", None)) == ingested("cold", cache) == ingested("warm", cache)
+    save(home / "benign/secret0000_mask.png", scan(77)[1])
+    save(home / "benign/secret0002_mask.png", np.zeros_like(scan(2)[1]))
+    assert before != ingested("edited", cache) == ingested("again", None)

@@ -122,3 +122,10 @@ def test_a_new_outlined_recipe_takes_the_detector_only_where_the_task_has_normal
         file.check()
     file.set("mask=none", ["fusion"])
     assert file.check().recipes["deep-stack"].mask.method == "zoom-net"
+
+
+def test_stamps_find_every_import_that_a_whole_parse_does():
+    for path in [*(CHECKOUT / "src").rglob("*.py"), *(CHECKOUT / "stages").glob("*.py")]:
+        name = ".".join(path.relative_to(CHECKOUT).with_suffix("").parts[1:])
+        name = f"lesionflow.stages.{name}" if "stages" in path.parts[-2:] else name
+        assert code._read(name)[1] == code._imports(path.read_text(), name), name

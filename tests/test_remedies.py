@@ -13,9 +13,12 @@ from lesionflow import UserError, load_model
 from lesionflow.evaluation.calibration import OperatingPoint
 from lesionflow.evaluation.recalibration import recalibrate
 from lesionflow.evaluation.summary import Summary
+from lesionflow.explanations.subjects import Subjects
+from lesionflow.inference.rescoring import rescored
 from lesionflow.methods.data import Batch, Training
 from lesionflow.methods.networks.training import norm_statistics
 from lesionflow.methods.steps import Adaptation, Filter, Resampler
+from lesionflow.reporting.methods_text import recipe_methods
 from lesionflow.study.calibrating import calibrate
 from lesionflow.study.params_file import load_params
 from lesionflow.study.storage import read_document
@@ -96,6 +99,11 @@ def test_adapting_changes_only_its_site_uses_no_label_and_is_marked(
     image = sites / "away" / row["file"]
     answer = study.model().predict(image, image.with_stem(f"{image.stem}_mask"))
     assert answer.probabilities["benign"] == pytest.approx(row["p_benign"], abs=1e-5)
+    subjects = Subjects(study.layout.recipe(recipe, ("home", "outside", "third")))
+    for _, rows in subjects.slices(None):  # as the gate and `explain` score them again
+        again = rescored(study.model(), subjects.packs, rows, "").probabilities[:, 0]
+        assert np.allclose(again, rows["p_benign"], atol=1e-5)
+    assert "but the adaptation" in recipe_methods(summary(study, recipe))
     save(
         study.layout.overrides,
         f"source,file,action,label\noutside,{row['file']},relabel,malignant\n",
@@ -156,3 +164,13 @@ def test_calibrate_writes_a_new_bundle_from_cases_that_the_model_never_saw(sites
         UserError, match=r"'benign' has 0 usable ones\. 24 left out: its group dupl"
     ):
         calibrate(layout, load_params(layout.params), model, sites / "home")
+
+
+def test_calibrate_passes_over_a_rule_on_an_external_sources_column(sites, tmp_path):
+    study = new_study(tmp_path / "study", home=sites / "home")
+    rows = (f"secret{n:04},{'BM'[n % 2]},{n - 190}" for n in range(200, 224))
+    table = save(tmp_path / "t.csv", "\n".join(["file,label,age", *rows]))
+    study.add(sites / "third", table=table, external=True)
+    run_stages(study, "shape-linear", ["merge.exclude=[{column: age, below: 12, reason: child}]"])
+    done = calibrate(study.layout, load_params(study.layout.params), study.model(), sites / "away")
+    assert done.cases == {"benign": 12, "malignant": 12}

@@ -285,3 +285,13 @@ def test_both_uis_in_a_browser(study, tmp_path):
             ui.send_signal(signal.SIGINT)
     assert ui.returncode == 0
     assert not psutil.wait_procs(servers, 5)[1]
+
+
+def test_pictures_stay_out_of_git_and_a_bundle_goes_into_a_linked_folder(study, home, tmp_path):
+    save(tmp_path / "out/.gitignore", "mine")
+    command("-C", study.layout.root, "predict", home / "benign", "--out", tmp_path / "out")
+    assert (tmp_path / "out/.gitignore").read_text() == "mine\n*.outline.png\n*.heatmap.png\n"
+    (tmp_path / "empty").mkdir()
+    (tmp_path / "link").symlink_to(tmp_path / "empty")
+    study.export(tmp_path / "link")
+    assert load_model(tmp_path / "empty").name == RECIPE

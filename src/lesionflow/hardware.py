@@ -74,6 +74,22 @@ def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterato
         yield from in_order(pool, work, items, 3 * workers)
 
 
+def in_batches(
+    items: Iterable[Item], size_of: Callable[[Item], int], most: int, longest: int = 64
+) -> Iterator[list[Item]]:
+    """A batch ends at `longest` items, or once their sizes add up to over `most`."""
+    batch: list[Item] = []
+    size = 0
+    for item in items:
+        batch.append(item)
+        size += size_of(item)
+        if len(batch) == longest or size > most:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
 @contextmanager
 def libraries_on_one_thread() -> Iterator[None]:
     """For work that has threads of its own. It is quicker, and no sum depends on the core count.

@@ -24,10 +24,15 @@ def exclude_unlabelled(rows: pd.DataFrame, settings: Merge) -> None:
     _exclude(rows, faults != "", faults)
 
 
+def _word(text: str) -> str:
+    """A table may say yes or no where the audit's flag of that name is true or false."""
+    return {"yes": "true", "no": "false"}.get(word := plain(text), word)
+
+
 def _meets(rule: Exclusion, text: str, file: str) -> bool:
     if not text:
         return False
-    if rule.equals and plain(text) not in {plain(str(value)) for value in rule.equals}:
+    if rule.equals and _word(text) not in {_word(str(value)) for value in rule.equals}:
         return False
     if rule.matches and not fnmatch.fnmatchcase(text.casefold(), rule.matches.casefold()):
         return False

@@ -38,7 +38,9 @@ def read_overrides(path: Path | None, rows: pd.DataFrame) -> Overrides:
     finder = Finder(names)
 
     def locate(row: Row, source: str, file: str) -> int:
-        found = finder.find(f"{source}/{file}") or finder.find(file)
+        # cohort.csv has an apostrophe before a name that a spreadsheet would take for a formula.
+        tries = (own for name in (file, file.lstrip("'")) for own in (f"{source}/{name}", name))
+        found = next(filter(None, map(finder.find, tries)), [])
         found = [name for name in found if not source or name.startswith(f"{source}/")]
         if len(found) != 1:
             raise UserError(

@@ -10,13 +10,9 @@ from lesionflow import progress
 from lesionflow.cohort.columns import column_of
 from lesionflow.cohort.ledger import Group, Ledger
 from lesionflow.cohort.settings import Splits
-from lesionflow.datasets.labels import plain, worst
+from lesionflow.datasets.labels import SIDES, plain, worst
 from lesionflow.digests import digest
 from lesionflow.errors import UserError, counted
-
-_SIDES = dict.fromkeys(
-    ("dev", "train", "training", "trainval", "val", "valid", "validation"), "dev"
-) | {"test": "test", "testing": "test", "holdout": "test"}
 
 
 def _groups(rows: pd.DataFrame) -> list[Group]:
@@ -48,7 +44,7 @@ def _side(text: str, file: str, settings: Splits) -> str:
     try:
         if settings.test_from:
             return "test" if _day(text, settings) >= settings.test_from else "dev"
-        return _SIDES[plain(text)]
+        return SIDES[plain(text)]
     except ValueError as error:
         raise UserError(
             f"{file} has '{text}' as its {settings.date_column}, which is not a year-first date. "
@@ -77,6 +73,7 @@ def _dictated_folds(dev: pd.DataFrame, settings: Splits) -> dict[str, set[str]]:
     folds: dict[str, set[str]] = defaultdict(set)
     if settings.fold_column:
         values = column_of(dev, settings.fold_column, "merge.splits.fold_column")
+        values = dev["source"] if settings.by_source else values  # not a table's Source column
         names = sorted(set(values) - {""}, key=lambda name: (len(name), name))
         if len(names) != settings.folds:
             raise UserError(
@@ -118,8 +115,11 @@ def assign_splits(rows: pd.DataFrame, settings: Splits, ledger: Ledger) -> list[
     )
     rows["fold"] = dev["group"].map(lambda name: int(folds[name])).astype("Int64")
     repairs = {"sides of the stated split, and went to dev": dictated, "stated folds": stated}
-    return [
+    said = [
         f"{counted(spanning, 'group')} of patients or copies spanned several {what}."
         for what, own in repairs.items()
         if (spanning := sum(len(found) > 1 for found in own.values()))
     ]
+    if settings.column and (unstated := sum(own.name not in dictated for own in groups)):
+        said.append(f"{counted(unstated, 'group')} had no stated split, and got one at random.")
+    return said

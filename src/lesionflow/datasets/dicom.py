@@ -17,6 +17,7 @@ from lesionflow.datasets.picture import Picture, check_size, full_range, stretch
 from lesionflow.errors import UserError
 
 _TWO_DIMENSIONAL, _CENTIMETRES = 1, 3  # codes in PS3.3, C.8.5.5.1
+_STRIP = 32  # rows
 warnings.filterwarnings("ignore", module="pydicom")  # real headers break the standard in many ways
 
 
@@ -74,7 +75,9 @@ def _monochrome(stored: Tensor, dataset: Dataset) -> Grey:
         levels = np.arange(low, high + 1)
         table = np.zeros(2**16, np.uint8)
         table[levels] = _windowed(levels, dataset)
-        grey = table[stored]
+        grey = np.empty(stored.shape, np.uint8)
+        for top in range(0, len(stored), _STRIP):  # NumPy widens every index to 8 bytes first
+            np.take(table, stored[top : top + _STRIP], out=grey[top : top + _STRIP], mode="wrap")
     return 255 - grey if dataset.PhotometricInterpretation == "MONOCHROME1" else grey
 
 

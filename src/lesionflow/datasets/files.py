@@ -1,5 +1,6 @@
 """A folder or zip as one list of named files. Nothing is written into it or unpacked beside it."""
 
+import errno
 import fnmatch
 import os
 import re
@@ -41,27 +42,29 @@ def has_dicom_magic(head: bytes) -> bool:
     return head[128:132] == b"DICM"
 
 
-def walk(root: Path) -> Iterator[tuple[str, Path]]:
-    """Each file under a folder, by its name there. Links are followed, but never in a circle."""
+def walk(root: Path) -> Iterator[tuple[str, str]]:
+    """Each file under a folder: its name there, and its path. Links are followed, but no circle.
 
-    def visit(folder: Path, prefix: str, above: frozenset[Path]) -> Iterator[tuple[str, Path]]:
-        real = folder.resolve()
-        if real in above:
-            return
+    Paths stay text, since making `Path`s took most of the time that `status` spends here.
+    """
+
+    def visit(folder: str, real: str, prefix: str, above: set[str]) -> Iterator[tuple[str, str]]:
         try:
             children = sorted(os.scandir(folder), key=lambda child: child.name)
         except OSError as error:
             raise UserError(f"Cannot list {folder}: {error.strerror}.") from error
-        for child in children:
+        for child in (own for own in children if not _is_clutter(own.name)):
             name = prefix + os.fsencode(child.name).decode(errors="backslashreplace")
-            if _is_clutter(child.name):
-                continue
             if child.is_dir():
-                yield from visit(Path(child), f"{name}/", above | {real})
+                place = (
+                    os.path.realpath(child) if child.is_symlink() else real + os.sep + child.name
+                )
+                if place not in above:
+                    yield from visit(child.path, place, f"{name}/", above | {place})
             elif child.is_file() or child.is_symlink():
-                yield name, Path(child)
+                yield name, child.path
 
-    return visit(root, "", frozenset())
+    return visit(str(root), real := os.path.realpath(root), "", {real})
 
 
 class Files:
@@ -75,7 +78,7 @@ class Files:
             raise UserError(f"{path} does not exist. Give a folder or a zip file.")
         with self._closing:
             if path.is_dir():
-                for name, file in walk(path):
+                for name, file in ((name, Path(own)) for name, own in walk(path)):
                     size = file.stat().st_size if file.exists() else 0
                     self._files[name] = size, partial(_open_file, file)
                 self._open_inner_zips(list(self._files), 1)
@@ -117,6 +120,11 @@ class Files:
             packed = stream.seek(0, os.SEEK_END)
             archive = self._closing.enter_context(zipfile.ZipFile(stream))
         except _READ_FAULTS as error:
+            if getattr(error, "errno", None) == errno.EMFILE:
+                raise UserError(
+                    "The source has more zips than can be open at once. Unpack them, or raise "
+                    "the limit with `ulimit -n`."
+                ) from error
             raise UserError(f"{label} is not a folder or a readable zip file: {error}.") from error
         members = archive.infolist()
         size = sum(member.file_size for member in members)
@@ -140,9 +148,6 @@ class Files:
                 added.append(f"{prefix}{inside}")
                 self._files[added[-1]] = member.file_size, partial(archive.open, member)
         self._open_inner_zips(added, depth + 1)
-
-    def __contains__(self, name: str) -> bool:
-        return name in self._files
 
     def open(self, name: str) -> IO[bytes]:
         if name not in self._files:

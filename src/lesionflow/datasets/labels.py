@@ -6,6 +6,10 @@ from collections.abc import Collection, Iterable, Mapping
 
 PENDING = "pending"
 SEVERITY = ("normal", "benign", "abnormal", "malignant")
+SIDES = dict.fromkeys(
+    ("dev", "train", "training", "trainval", "val", "valid", "validation"), "dev"
+) | {"test": "test", "testing": "test", "holdout": "test"}
+"""The side that a stated split stands for."""
 
 _SPELLINGS = {
     "normal": ("norm", "normals", "no lesion", "no finding", "healthy"),
@@ -17,9 +21,9 @@ _STANDARD = {spelling: label for label, all_of in _SPELLINGS.items() for spellin
 
 
 def plain(text: str) -> str:
-    """Lower case, with single spaces between words."""
+    """Lower case, with single spaces between words. A number keeps its minus sign."""
     folded = unicodedata.normalize("NFKC", text).casefold()
-    return " ".join(folded.replace("_", " ").replace("-", " ").split()).rstrip(".")
+    return " ".join(re.sub(r"_|(?<!^)-|^-(?!\d)", " ", folded.strip()).split()).rstrip(".")
 
 
 def standard_label(text: str, own: Mapping[str, str] | None = None) -> str:

@@ -85,9 +85,9 @@ def pair_masks(names: Iterable[str]) -> tuple[dict[str, list[str]], list[str]]:
     index: dict[object, list[str]] = defaultdict(list)
     for name in paired:
         index[place(name)].append(name)
-        for key in {_folded(stem(name)), _folded(_IMAGE_PREFIX.sub("", stem(name)))}:
-            index[place(name), key].append(name)
-            index[key].append(name)
+        for own in {_folded(stem(name)), _folded(_IMAGE_PREFIX.sub("", stem(name)))}:
+            for where in {place(name), "", *place(name)}:
+                index[where, own].append(name)
     orphans = []
     for mask in sorted(masks):
         keys = [_folded(bare(mask)), _folded(stem(bare(mask)))]
@@ -97,7 +97,9 @@ def pair_masks(names: Iterable[str]) -> tuple[dict[str, list[str]], list[str]]:
         if not owners and _in_mask_folder(mask):
             # One flat folder of masks may serve images in class folders, or number its masks.
             numbered = re.sub(r"[_\-]\d{1,2}$", "", keys[0])
-            nearby = index.get(keys[0]) or index.get((place(mask), numbered)) or []
+            innermost = ("", *place(mask))[-1]
+            key = (innermost, keys[0]) if ("", keys[0]) in index else (place(mask), numbered)
+            nearby = index.get(key, [])
             owners = [name for name in nearby if set(place(mask)) <= set(place(name))]
         if owners and len(owners) == 1:
             paired[owners[0]].append(mask)

@@ -53,7 +53,8 @@ def list_source(dataset: Dataset) -> Listing:
         if source.reader == "folder" or source.pattern:
             entry.patient = known["patient"] or entry.patient
         stated = known.get("Modality", "")
-        entry.modality = source.modality or reader.modality or _MODALITIES.get(stated, stated)
+        listed = source.modality or entry.modality or reader.modality
+        entry.modality = listed or _MODALITIES.get(stated, stated)
         device = f"{known.get('Manufacturer', '')} {known.get('ManufacturerModelName', '')}".strip()
         from_header = {"device": device, "study_date": known.get("StudyDate", "")}
         entry.kept |= {column: value for column, value in from_header.items() if value}

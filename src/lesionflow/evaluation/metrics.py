@@ -3,6 +3,7 @@
 `weights` has one row per resample and one column per case. An undefined metric is NaN.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -144,13 +145,18 @@ def against_rest(outcomes: Outcomes, which: int, weights: Floats) -> dict[str, F
     }
 
 
+def macro(
+    metric: Callable[[Mask, Floats, Floats], Floats], outcomes: Outcomes, weights: Floats
+) -> Floats:
+    """One metric of the probabilities alone, as `metrics` gives it."""
+    each = (
+        (outcomes.labels == own, outcomes.probabilities[:, own]) for own in outcomes.positives()
+    )
+    return np.asarray(np.mean([metric(*own, weights) for own in each], axis=0))
+
+
 def calibration(outcomes: Outcomes, weights: Floats) -> dict[str, Floats]:
-    """Brier and ECE alone, as `metrics` gives them."""
-    each = [(outcomes.labels == c, outcomes.probabilities[:, c]) for c in outcomes.positives()]
-    return {
-        metric.__name__: np.mean([metric(*one, weights) for one in each], axis=0)
-        for metric in (brier, ece)
-    }
+    return {metric.__name__: macro(metric, outcomes, weights) for metric in (brier, ece)}
 
 
 def metrics(outcomes: Outcomes, weights: Floats, *, by_class: bool = False) -> dict[str, Floats]:

@@ -10,7 +10,7 @@ from lesionflow.errors import counted
 from lesionflow.evaluation.comparison.delong import delong, groups_per_class
 from lesionflow.evaluation.gate import Gate
 from lesionflow.evaluation.intervals import Estimate
-from lesionflow.evaluation.metrics import Outcomes, against_rest, metrics
+from lesionflow.evaluation.metrics import Outcomes, against_rest, auc, macro
 
 
 class Evidence(BaseModel, frozen=True):
@@ -58,8 +58,8 @@ def weigh(
     return Evidence(
         images=images,
         groups=groups,
-        auc=metrics(challenger, once)["auc"][0],
-        rival_auc=metrics(rival, once)["auc"][0],
+        auc=macro(auc, challenger, once)[0],
+        rival_auc=macro(auc, rival, once)[0],
         difference=difference,
         sensitivity=sensitivity,
         objections=list(_objections(difference, sensitivity, gate, champion is None)),

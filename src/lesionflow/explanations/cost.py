@@ -18,9 +18,15 @@ from lesionflow.inference.predictor import Predictor
 _IMAGES = 11
 
 
+def _weights(model: onnx.ModelProto) -> int:
+    return sum(math.prod(own.dims) for own in model.graph.initializer)
+
+
 def _fitted(bundle: Bundle) -> int:
     """Real numbers, without batch norm's statistics. Trees and scikit-learn objects are bytes."""
-    return sum(
+    exported = bundle.state.get("model/onnx")
+    weights = 0 if exported is None else _weights(onnx.load_from_string(exported.tobytes()))
+    return weights + sum(
         own.size
         for name, own in bundle.state.items()
         if own.dtype.kind == "f" and ".running_" not in name and not name.startswith("familiar/")
@@ -28,10 +34,8 @@ def _fitted(bundle: Bundle) -> int:
 
 
 def _frozen(bundle: Bundle) -> int:
-    graphs = (
-        onnx.load(path, load_external_data=False).graph for path in bundle.folder.glob("*.onnx")
-    )
-    return sum(math.prod(own.dims) for graph in graphs for own in graph.initializer)
+    files = bundle.folder.glob("*.onnx")
+    return sum(_weights(onnx.load(path, load_external_data=False)) for path in files)
 
 
 def _png(pixels: Tensor) -> bytes:

@@ -12,7 +12,6 @@ from lesionflow.evaluation.intervals import intervals
 from lesionflow.explanations.result import Pointing
 from lesionflow.inference.heatmaps import heatmap
 from lesionflow.inference.predictor import Predictor
-from lesionflow.methods.chain import apply_chain
 from lesionflow.methods.data import Batch, Scan
 from lesionflow.methods.models._network import Trained, Viewer
 from lesionflow.methods.states import part
@@ -30,17 +29,13 @@ class Mapper:
         if not (occlusion or self._viewer or heatmap(model.bundle, example, batch.blocks) is None):
             self.method = "patches"
 
-    def _selected(self, batch: Batch) -> Batch:
-        state = part(self._model.bundle.state, "select")
-        return Batch(apply_chain(self._recipe.select, state, batch.blocks), batch.views)
-
     def _convolutional(self, batch: Batch) -> Viewer | None:
         classifier, state = self._recipe.train.model, self._model.bundle.state
         if not isinstance(classifier, Trained):
             return None
         from lesionflow.explanations.grad_cam import grad_cam, is_convolutional
 
-        example = self._selected(batch)
+        example = self._model.bundle.selected(batch)
         viewer = classifier.viewer(part(state, "model") | part(state, "adapt"), example)
         if viewer is None or not is_convolutional(viewer.network):
             return None
@@ -58,7 +53,9 @@ class Mapper:
     def _by_gradient(self, viewer: Viewer, scan: Scan) -> Floats:
         from lesionflow.explanations.grad_cam import grad_cam
 
-        small = grad_cam(viewer.network, viewer.inputs(self._selected(self._model.batch([scan]))))
+        small = grad_cam(
+            viewer.network, viewer.inputs(self._model.bundle.selected(self._model.batch([scan])))
+        )
         assert small is not None
         window = self._recipe.transform[viewer.view].window(scan)
         return window.pasted(window.stretched(small), scan.pixels.shape)

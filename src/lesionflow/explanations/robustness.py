@@ -11,7 +11,7 @@ import pandas as pd
 from lesionflow.arrays import Floats
 from lesionflow.digests import digest
 from lesionflow.evaluation.intervals import intervals
-from lesionflow.evaluation.metrics import Outcomes, metrics
+from lesionflow.evaluation.metrics import Outcomes, auc, macro, metrics
 from lesionflow.explanations.result import Noisy
 from lesionflow.explanations.subjects import Subjects
 from lesionflow.inference.predictor import Predictor
@@ -32,7 +32,7 @@ def speckled(scan: Scan, noise: Speckle) -> Scan:
 
 def _beside(noisy: Outcomes, clean: Outcomes, weights: Floats) -> dict[str, Floats]:
     found = metrics(noisy, weights)
-    change = {} if noisy is clean else {"change": found["auc"] - metrics(clean, weights)["auc"]}
+    change = {} if noisy is clean else {"change": found["auc"] - macro(auc, clean, weights)}
     return {name: found[name] for name in ("auc", "sensitivity", "specificity")} | change
 
 

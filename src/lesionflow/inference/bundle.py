@@ -3,7 +3,7 @@
 import json
 import shutil
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -17,14 +17,9 @@ from lesionflow.methods.chain import apply_chain
 from lesionflow.methods.data import Batch
 from lesionflow.methods.states import part
 from lesionflow.methods.steps import Scorer
-from lesionflow.study.cache import STATE, read_state
+from lesionflow.study.model_files import STATE, asset_path, read_state
 from lesionflow.study.recipe import Recipe
 from lesionflow.study.storage import FORMAT, read_document, write_json
-
-SEGMENTER = "_segmenter"
-"""Names the segmenter's asset, as no feature block can be named."""
-LEAST_CONFIDENCE = "least_confidence"
-"""A key of the mask's state, beside the segmenter's own."""
 
 
 class Card(BaseModel, frozen=True):
@@ -43,10 +38,6 @@ class Card(BaseModel, frozen=True):
     """The site whose cases set the operating point, if dev did not."""
     files: dict[str, str] = {}
     """The hash of each other file."""
-
-
-def asset_path(folder: Path, block: str) -> Path:
-    return folder / f"{block}.onnx"
 
 
 def read_card(folder: Path) -> Card:
@@ -88,12 +79,17 @@ class Bundle:
     def copy_to(self, folder: Path, card: Card | None = None) -> None:
         """Whole or not at all, and with another card if one is given. The folder may be empty."""
         folder.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+        there = folder.is_dir()  # It may be a mount or a link, which cannot be replaced.
+        with tempfile.TemporaryDirectory(dir=folder if there else folder.parent) as scratch:
             (draft := Path(scratch, "bundle")).mkdir()
             for name in self.card.files:
                 shutil.copyfile(self.folder / name, draft / name)
             seal(draft, card or self.card)
-            draft.replace(folder)
+            if there:
+                for name in (*self.card.files, "bundle.json"):
+                    (draft / name).replace(folder / name)
+            else:
+                draft.replace(folder)
 
     def asset(self, block: str) -> bytes:
         path = asset_path(self.folder, block)
@@ -106,8 +102,17 @@ class Bundle:
             return train.adapt.scorer(train.model, trained, part(self.state, "adapt"))
         return train.model.scorer(trained)
 
-    def logits(self, batch: Batch) -> Floats:
+    def unadapted(self) -> "Bundle":
+        """For images from anywhere but the site that it was adapted to."""
+        train = self.card.recipe.train.model_copy(update={"adapt": None})
+        recipe = self.card.recipe.model_copy(update={"train": train})
+        return replace(self, card=self.card.model_copy(update={"recipe": recipe}))
+
+    def selected(self, batch: Batch) -> Batch:
+        """As the classifier gets it."""
         recipe = self.card.recipe
         blocks = apply_chain(recipe.select, part(self.state, "select"), batch.blocks)
-        views = {name: batch.views[name] for name in recipe.model_views()}
-        return self._scorer(Batch(blocks, views))
+        return Batch(blocks, {name: batch.views[name] for name in recipe.model_views()})
+
+    def logits(self, batch: Batch) -> Floats:
+        return self._scorer(self.selected(batch))

@@ -11,6 +11,7 @@ from PIL import Image
 from lesionflow.arrays import Colour
 from lesionflow.errors import UserError
 from lesionflow.inference.predictions import Pictures
+from lesionflow.study.ignoring import hide_from_git
 
 _HOT, _OUTLINE = np.array([255, 60, 0], np.float32), (255, 255, 0)
 
@@ -38,8 +39,7 @@ class PictureFolder:
         homes = (own if own.is_dir() else own.parent for own in map(Path.absolute, given))
         self._out, self._home = out, os.path.commonpath(map(os.path.normpath, homes))
         out.mkdir(parents=True, exist_ok=True)
-        if not (out / ".gitignore").exists():  # they show patients
-            (out / ".gitignore").write_text("*.outline.png\n*.heatmap.png\n/.gitignore\n")
+        hide_from_git(out, ["*.outline.png", "*.heatmap.png"])
 
     def write(self, file: str, pictures: Pictures | None) -> dict[str, str]:
         """Returns the files written. An earlier answer's files do not outlive it."""

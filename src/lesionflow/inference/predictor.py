@@ -17,7 +17,7 @@ from lesionflow.datasets.images import decode_guarded
 from lesionflow.datasets.picture import Picture
 from lesionflow.datasets.prepare import prepare
 from lesionflow.errors import UserError
-from lesionflow.inference.bundle import LEAST_CONFIDENCE, SEGMENTER, Bundle
+from lesionflow.inference.bundle import Bundle
 from lesionflow.inference.heatmaps import heatmap
 from lesionflow.inference.predictions import (
     NO_LESION,
@@ -34,6 +34,7 @@ from lesionflow.methods.familiarity import is_familiar, is_ultrasound
 from lesionflow.methods.states import part
 from lesionflow.methods.steps import Encode, Segmenter, unencoded
 from lesionflow.methods.windows import Window
+from lesionflow.study.model_files import LEAST_CONFIDENCE, SEGMENTER
 
 _BATCH_ROWS, _BATCH_PIXELS = 32, 10**8
 
@@ -149,9 +150,11 @@ class Predictor:
         views = {name: np.stack([own.views[name] for own in samples]) for name in recipe.transform}
         return Batch(blocks, views)
 
-    def batch(self, scans: Sequence[Scan]) -> Batch:
-        """The views and features of scans that have been `located`."""
-        return self._batch([*map(self._sample, scans)])
+    def batch(self, scans: Iterable[Scan]) -> Batch:
+        """The views and features of scans that have been `located`. Few scans are held at once."""
+        samples = hardware.in_threads(self._sample, scans)
+        groups = hardware.in_batches(samples, lambda own: own.scan().pixels.size, _BATCH_PIXELS)
+        return Batch.stacked([self._batch(own) for own in groups])
 
     def logits(self, scans: Sequence[Scan]) -> Floats:
         """Before calibration."""
@@ -164,7 +167,9 @@ class Predictor:
         # Finding nothing must not pass for an all-clear, nor hide an alarm.
         if self._find and region is None and predicted not in ("normal", self.classes[-1]):
             predicted = NO_LESION
-        describing = self._recipe.extract.values() if region is not None else ()
+        # They are words for ultrasound. A bundle from 0.1.0 does not know its modality.
+        fitting = region is not None and (is_ultrasound(self._familiar) or not self._familiar)
+        describing = self._recipe.extract.values() if fitting else ()
         words = {key: word for step in describing for key, word in step.describe(scan).items()}
         if describe and region is not None and not words and is_ultrasound(self._familiar):
             words = describe_lesion(scan)
@@ -201,22 +206,16 @@ class Predictor:
         if isinstance(requests, Sequence) and len(requests) == 1:
             yield self.predict_one(requests[0], pictures=pictures)
             return
-        waiting: list[tuple[Request, _Read | UserError]] = []
 
-        def reads() -> list[_Read]:
-            return [read for _, read in waiting if isinstance(read, _Read)]
+        def pixels(tried: tuple[Request, _Read | UserError]) -> int:
+            return tried[1].image.size if isinstance(tried[1], _Read) else 0
 
-        def flush() -> Iterator[Prediction | UserError]:
-            answers = self._answers(reads(), pictures=pictures)
-            for request, read in waiting:
+        every = hardware.in_threads(self._tried, requests)
+        for some in hardware.in_batches(every, pixels, _BATCH_PIXELS, _BATCH_ROWS):
+            reads = [read for _, read in some if isinstance(read, _Read)]
+            answers = self._answers(reads, pictures=pictures)
+            for request, read in some:
                 yield replace(next(answers), file=request.name) if isinstance(read, _Read) else read
-            waiting.clear()
-
-        for tried in hardware.in_threads(self._tried, requests):
-            waiting.append(tried)
-            if len(waiting) == _BATCH_ROWS or sum(r.image.size for r in reads()) > _BATCH_PIXELS:
-                yield from flush()
-        yield from flush()
 
     def predict(
         self, image: ImageFile, mask: ImageFile | None = None, *, pictures: bool = False

@@ -13,7 +13,7 @@ from lesionflow.hardware import in_threads
 from lesionflow.inference.predictor import Predictor
 from lesionflow.methods.data import Scan
 from lesionflow.study.packs import Packs
-from lesionflow.study.samples import scan_of
+from lesionflow.study.samples import at_site, scan_of
 
 STORED = ["image", "outline", "row_mm", "column_mm"]
 _ROWS_AT_ONCE = 16
@@ -31,11 +31,16 @@ def rescored(
     label: str,
     spoil: Callable[[Scan], Scan] = replace,
 ) -> Outcomes:
-    """Every case is scored, however unfamiliar. There must be one at least."""
+    """Every case is scored, however unfamiliar. There must be one at least.
+
+    The cases are all from the site that an adapted model was adapted to, or none is.
+    """
     starts = range(0, len(cases), _ROWS_AT_ONCE)
     parts = (scans_of(packs, cases.iloc[start : start + _ROWS_AT_ONCE]) for start in starts)
+    adapt = model.bundle.card.recipe.train.adapt
+    bundle = model.bundle.unadapted() if adapt and not at_site(cases, adapt).all() else model.bundle
     logits = [
-        model.logits([*in_threads(lambda scan: model.located(spoil(scan)), scans)])
+        bundle.logits(model.batch(in_threads(lambda scan: model.located(spoil(scan)), scans)))
         for scans in progress.track(parts, len(starts), label)
     ]
     point, classes = model.bundle.card.operating_point, model.classes

@@ -21,9 +21,10 @@ from lesionflow.datasets.images import decode_guarded
 from lesionflow.errors import UserError
 from lesionflow.inference.guards import Guard
 from lesionflow.inference.picture_files import overlay
-from lesionflow.inference.predictions import Prediction, Request
+from lesionflow.inference.predictions import Pictures, Prediction, Request
 from lesionflow.inference.predictor import Predictor
 from lesionflow.reporting.pages import data_uri
+from lesionflow.reporting.thumbnails import scaled_to
 
 MOST_BYTES, MOST_IMAGES = 128 * 2**20, 64
 _SHOWN_SIDE = 1400
@@ -81,10 +82,11 @@ class Preview(BaseModel):
     height: int
 
 
+def _small(pixels: Tensor) -> Tensor:
+    return scaled_to(min(_SHOWN_SIDE, max(pixels.shape)), pixels)
+
+
 def _shown(pixels: Tensor) -> str:
-    if (scale := _SHOWN_SIDE / max(pixels.shape)) < 1:
-        size = [max(round(side * scale), 1) for side in pixels.shape[1::-1]]
-        pixels = cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)
     return data_uri(cv2.imencode(".png", pixels)[1].tobytes(), "png")
 
 
@@ -94,7 +96,8 @@ def _answer(served: Served, name: str, found: Prediction | UserError) -> Answer:
         return Answer.model_validate(about | {"error": str(found).removeprefix("image: ")})
     answer = Answer.model_validate(found.as_json() | about)
     if found.pictures and found.pictures.heatmap is not None:
-        answer.heatmap = _shown(overlay(found.pictures._replace(outline=None))[..., ::-1])
+        small = Pictures(_small(found.pictures.image), None, _small(found.pictures.heatmap))
+        answer.heatmap = _shown(overlay(small)[..., ::-1])
     return answer
 
 
@@ -175,7 +178,7 @@ def create_app(shelf: Shelf, address: str = "127.0.0.1", token: str | None = Non
 
         def work() -> Preview:
             grey = decode_guarded(image.file.read()).grey()
-            return Preview(picture=_shown(grey), width=grey.shape[1], height=grey.shape[0])
+            return Preview(picture=_shown(_small(grey)), width=grey.shape[1], height=grey.shape[0])
 
         try:
             return await worked(work)

@@ -47,6 +47,13 @@ class Batch:
     blocks: Blocks
     views: dict[str, Tensor]
 
+    @classmethod
+    def stacked(cls, parts: Sequence["Batch"]) -> "Batch":
+        return cls(
+            {name: np.concatenate([own.blocks[name] for own in parts]) for name in parts[0].blocks},
+            {name: np.concatenate([own.views[name] for own in parts]) for name in parts[0].views},
+        )
+
     def take(self, rows: Ints) -> "Batch":
         return Batch(
             {name: block[rows] for name, block in self.blocks.items()},

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from lesionflow.arrays import Floats, Grey, State
-from lesionflow.methods.transforms.crop import resized
+from lesionflow.methods.windows import resized
 
 _SIZE, _SCALES, _QUANTILES = 224, 4, (0.25, 0.6, 0.9)
 _BLACK = 8  # Darker pixels are background.
@@ -19,6 +19,13 @@ _USUAL, _TOO_FAR = 4.0, 2.2  # The least usual distance, and the limit as a mult
 _LEVEL_EDGES, _LAYERED = (1, 0, 2), -1.5
 
 
+def _quantiles(values: Floats) -> Floats:
+    """As `np.quantile`, whose partition takes several times as long as a whole sort."""
+    above, below = np.modf(np.multiply(_QUANTILES, len(values) - 1))
+    ranked, at = np.sort(values), below.astype(int)
+    return np.asarray(ranked[at] + above * (ranked.take(at + 1, mode="clip") - ranked[at]))
+
+
 def appearance(pixels: Grey) -> Floats:
     """Logs: of the contrast, then of quantiles of the curvature down and across at each scale."""
     image = resized(pixels, _SIZE, _SIZE).astype(np.float32)
@@ -27,7 +34,7 @@ def appearance(pixels: Grey) -> Floats:
         centre = image[1:-1, 1:-1]
         lit = (centre > _BLACK) | ((centre > _BLACK).mean() < 0.05)
         for sides in (image[2:, 1:-1] + image[:-2, 1:-1], image[1:-1, 2:] + image[1:-1, :-2]):
-            values.append(np.log(np.quantile(np.abs(sides - 2 * centre)[lit], _QUANTILES) + 0.5))
+            values.append(np.log(_quantiles(np.abs(sides - 2 * centre)[lit]) + 0.5))
         image = np.asarray(cv2.pyrDown(image))
     return np.concatenate(values, dtype=np.float64)
 

@@ -1,10 +1,11 @@
-"""Rectangles of an image, and the small maps that a segmenter learns from and gives back."""
+"""Rectangles of an image, resizing, and the small maps that a segmenter takes and gives."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import cv2
 import numpy as np
+from PIL import Image
 
 from lesionflow.arrays import Floats, Grey, Mask, Tensor
 
@@ -89,3 +90,8 @@ class Candidate(NamedTuple):
             return None
         region: Mask = self.window.pasted(self.window.stretched(self.inside) > 0, shape)
         return region if region.any() else None
+
+
+def resized(pixels: Tensor, rows: int, columns: int) -> Tensor:
+    """Pillow filters before it shrinks, so speckle does not alias. Takes uint8 or float32."""
+    return np.asarray(Image.fromarray(pixels).resize((columns, rows), Image.Resampling.BICUBIC))

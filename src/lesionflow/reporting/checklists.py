@@ -114,7 +114,9 @@ def _answers(results: Results, flows: Sequence[Flow]) -> list[tuple[str, str, st
             "Updating the model after testing",
             "",
             "12f, 24",
-            "No model here was refitted or recalibrated on test or external images.",
+            f"{listing(adapted)} used external images, without their labels, for adaptation."
+            if (adapted := [own.recipe for own in results.summaries if own.adapted])
+            else "No model here was refitted or recalibrated on test or external images.",
         ),
     ]
 

@@ -25,7 +25,8 @@ def _place(summary: Summary, top: Slice) -> str:
     images = counted(top.n, "image")
     if top.split == "external":
         several = sum(one.split == "external" for one in summary.shown()) > 1
-        kind = "the external source where it does worst" if several else "a source it never saw"
+        kind = "an external source" if summary.adapted else "a source it never saw"
+        kind = "the external source where it does worst" if several else kind
         return f"On {images} from {top.source}, {kind}"
     if top.split == "test":
         return f"On {images} held out from the sources that it learned from"

@@ -12,7 +12,7 @@ from lesionflow.inference.picture_files import overlay
 from lesionflow.inference.predictions import Pictures
 from lesionflow.inference.predictor import Predictor
 from lesionflow.reporting.pages import write_page
-from lesionflow.reporting.thumbnails import Tile, thumbnail
+from lesionflow.reporting.thumbnails import Tile, scaled_to, thumbnail
 
 _SIDE = 260
 
@@ -30,9 +30,9 @@ def _tiles(
         heat = mapper.map(model.located(scan)) if mapper.method else None
         if heat is not None and mapper.method != "patches":  # only those have a scale of their own
             heat = 0.65 * heat / (heat.max() or 1)
-        picture = thumbnail(
-            overlay(Pictures(scan.pixels, None, heat))[..., ::-1], scan.region, _SIDE
-        )
+        heat = None if heat is None else scaled_to(_SIDE, heat)
+        painted = overlay(Pictures(scaled_to(_SIDE, scan.pixels), None, heat))
+        picture = thumbnail(painted[..., ::-1], scan.region, _SIDE)
         said = f"Called {row['predicted']}, with p({positive}) {row[f'p_{positive}']:.3f}"
         yield Tile(picture, f"{row['source']}: {row['file']}", said)
 

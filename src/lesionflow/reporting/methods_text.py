@@ -108,9 +108,10 @@ def decision_rule(summary: Summary) -> str:
 
 def recipe_methods(summary: Summary) -> str:
     recipe = Recipe.model_validate(summary.params)
+    fitted = "Everything but the adaptation" if summary.adapted else "Everything"
     sentences = [
         *_steps(recipe),
-        f"Everything was fitted on development images alone (seed {recipe.train.seed}), and "
+        f"{fitted} was fitted on development images alone (seed {recipe.train.seed}), and "
         "probabilities were calibrated by Platt scaling of the out-of-fold scores.",
         f"The classifier got {recipe.train.share:.0%} of the training groups."
         * (recipe.train.share < 1),

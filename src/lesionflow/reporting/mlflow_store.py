@@ -8,8 +8,8 @@ from pathlib import Path
 from urllib.parse import quote
 
 from lesionflow.digests import digest
+from lesionflow.study.databases import created_whole, unfinished
 from lesionflow.study.layout import Layout
-from lesionflow.study.storage import created_whole, unfinished
 
 # Read once, because MLflow writes to these variables itself.
 CONFIGURED_URI = os.environ.get("MLFLOW_TRACKING_URI")

@@ -14,14 +14,16 @@ from lesionflow.datasets.files import Files
 from lesionflow.datasets.labels import label_fault
 from lesionflow.datasets.listing import Dataset, Notice
 from lesionflow.datasets.readers import reader_named, recognise
-from lesionflow.datasets.reading import list_source, load_entries
+from lesionflow.datasets.reading import list_source
 from lesionflow.datasets.source import Source
 from lesionflow.errors import UserError
 from lesionflow.reporting.contact_sheet import ContactSheet
 from lesionflow.schema import explain
+from lesionflow.study.cache import Cache
+from lesionflow.study.decoding import remembered_entries
+from lesionflow.study.ignoring import hide_from_git
 from lesionflow.study.layout import Layout
 from lesionflow.study.params_file import ParamsFile
-from lesionflow.study.storage import replace_file
 
 
 @dataclass
@@ -66,13 +68,16 @@ def describe_source(
     return source, table
 
 
-def _survey(name: str, dataset: Dataset, task: list[str], sheet: ContactSheet | None) -> Survey:
+def _survey(
+    name: str, dataset: Dataset, task: list[str], sheet: ContactSheet | None, cache: Cache | None
+) -> Survey:
     listing = list_source(dataset)
     title = reader_named(dataset.source.reader).title
     survey = Survey(name, title, dataset.source.external, len(listing.entries))
     survey.caveats, survey.notices = listing.caveats, listing.notices
     patients = set()
-    for loaded in progress.track(load_entries(listing.entries, dataset.files), survey.images, name):
+    loads = remembered_entries(listing.entries, dataset.files, cache)
+    for loaded in progress.track(loads, survey.images, name):
         entry = loaded.entry
         if sheet:
             sheet.add(loaded, survey.images)
@@ -96,16 +101,20 @@ def _link(link: Path, target: Path) -> None:
         raise UserError(f"{link} is in the way. Move it, or choose another name with --name.")
     link.parent.mkdir(exist_ok=True)
     link.unlink(missing_ok=True)
-    link.symlink_to(target.resolve(), target_is_directory=target.is_dir())
+    try:
+        link.symlink_to(target.resolve(), target_is_directory=target.is_dir())
+    except OSError as error:
+        raise UserError(
+            f"Cannot make the link {link} ({error.strerror}). On Windows, turn on Developer Mode. "
+            f"Or move {target} to that place, and add it from there."
+        ) from error
 
 
 def _hide_from_git(layout: Layout, path: Path) -> None:
     """Scans or a table kept inside the study would otherwise go in with the next `git add`."""
     if path.is_relative_to(layout.root) and not path.is_relative_to(layout.data):
-        ignored = layout.root / ".gitignore"
         rule = "/" + re.sub(r"([][*?\\ ])", r"\\\1", path.relative_to(layout.root).as_posix())
-        if rule not in (rules := ignored.read_text("utf-8").splitlines()):
-            replace_file(ignored, "\n".join([*rules, rule, ""]).encode())
+        hide_from_git(layout.root, [rule])
 
 
 def add_source(
@@ -136,9 +145,9 @@ def add_source(
         source = source.model_copy(update={"table": f"data/{name}.table"})
     params_file.add_source(name, source)
     params_file.check()
-    sheet = ContactSheet() if dry_run else None
+    sheet, cache = (ContactSheet(), None) if dry_run else (None, Cache(layout.cache))
     with Files(path) as files:
-        survey = _survey(name, Dataset(files, source, table), list(before.merge.task), sheet)
+        survey = _survey(name, Dataset(files, source, table), list(before.merge.task), sheet, cache)
     if sheet:
         page = layout.private / "previews" / f"{name}.html"
         sheet.write(page, name, survey.notices)

@@ -14,6 +14,7 @@ from lesionflow.errors import UserError
 from lesionflow.reporting.audit_files import write_audit
 from lesionflow.study.adding import default_name, describe_source
 from lesionflow.study.cache import Cache
+from lesionflow.study.ignoring import hide_from_git
 from lesionflow.study.ingested import Ingested
 from lesionflow.study.ingesting import ingest_source
 from lesionflow.study.layout import Layout
@@ -33,17 +34,23 @@ def _audit(raw: Mapping[str, _Raw], settings: Merge, study: Layout | None, out: 
     for own in raw.values():
         if out.resolve().is_relative_to(own.data.resolve()):
             raise UserError(f"{out} lies inside the data, which is never written to. Use --out.")
-    with tempfile.TemporaryDirectory() as name:
-        scratch = Path(name)
+    kept = Cache(study.cache) if study else None
+    home = study.private if study else None
+    # Windows will not delete the files that are still open.
+    with tempfile.TemporaryDirectory(dir=home, ignore_cleanup_errors=True) as name:
+        scratch, sources = Path(name), {}
         for source, own in raw.items():
-            ingest_source(*own, scratch / "sources" / source)
-        sources = {source: Ingested.read(scratch / "sources" / source) for source in raw}
-        cache = Cache(study.cache if study else scratch / "cache")
+            folder = scratch / "sources" / source
+            if study and not own.data.exists() and (study.ingest / source).is_dir():
+                folder = study.ingest / source  # as in a clone that has only pulled
+            else:
+                ingest_source(*own, folder, kept)
+            sources[source] = Ingested.read(folder)
+        cache = kept or Cache(scratch / "cache")
         ledger = Ledger.read(study.ledger) if study else Ledger()
         cohort = assemble(sources, settings, ledger, study.overrides if study else None, cache)
         write_audit(out, cohort, Packs(own.pixels for own in sources.values()))
-    if not (out / ".gitignore").exists():
-        (out / ".gitignore").write_text("".join(f"/{name}\n" for name in (*_WRITTEN, ".gitignore")))
+    hide_from_git(out, (f"/{name}" for name in _WRITTEN))
     return cohort.findings
 
 

@@ -8,28 +8,14 @@ from collections.abc import Callable
 from pathlib import Path
 
 import diskcache
-import numpy as np
 import safetensors.numpy
 
 from lesionflow.arrays import State
 from lesionflow.digests import digest
 from lesionflow.study.code import code_of
+from lesionflow.study.model_files import to_bytes
 
-STATE = "state.safetensors"
 _LIMIT_BYTES = 20 * 2**30
-
-
-def to_bytes(state: State) -> bytes:
-    return safetensors.numpy.save({key: np.asarray(own, order="C") for key, own in state.items()})
-
-
-def write_state(folder: Path, state: State) -> None:
-    (folder / STATE).write_bytes(to_bytes(state))
-
-
-def read_state(folder: Path) -> State:
-    """Empty where a stage had nothing to fit."""
-    return safetensors.numpy.load_file(folder / STATE) if (folder / STATE).exists() else {}
 
 
 class Cache:

@@ -15,6 +15,7 @@ from pydantic import BaseModel
 from lesionflow import hardware, progress
 from lesionflow.arrays import Floats
 from lesionflow.cohort.assembly import assemble
+from lesionflow.cohort.columns import has_column
 from lesionflow.cohort.ledger import Ledger
 from lesionflow.cohort.settings import Splits
 from lesionflow.digests import digest
@@ -58,7 +59,9 @@ def _local_rows(layout: Layout, params: Params, local: Ingested) -> pd.DataFrame
     if missing := [name for name in names if not (layout.ingest / name).is_dir()]:
         raise UserError(f"The source '{missing[0]}' is not ingested. Run the study, or `dvc pull`.")
     sources = {name: Ingested.read(layout.ingest / name) for name in names} | {_LOCAL: local}
-    settings = params.merge.model_copy(update={"splits": Splits()})
+    tables = [own.manifest for own in sources.values()]
+    rules = [r for r in params.merge.exclude if any(has_column(own, r.column) for own in tables)]
+    settings = params.merge.model_copy(update={"splits": Splits(), "exclude": rules})
     rows = assemble(sources, settings, Ledger(), None, Cache(layout.cache)).rows
     return rows[rows["source"] == _LOCAL]
 

@@ -67,6 +67,11 @@ def _read(module: str) -> tuple[str, frozenset[str]]:
     return digest(text), _imports("\n".join(_IMPORT.findall(text)), module)
 
 
+def forget_sources() -> None:
+    """So that the next hashes are of the files as they then are."""
+    _read.cache_clear()
+
+
 def users_code(file: Path) -> dict[str, str]:
     """As `code_of`, for a user's module: those in its folder that it imports, and libraries."""
     found: dict[str, str] = {}
@@ -112,7 +117,7 @@ def code_of(*modules: str) -> dict[str, str]:
             pending += imported
         elif top not in sys.stdlib_module_names:
             name = _DISTRIBUTIONS.get(top, top)
-            found[name] = library_version(name)
+            found[name.removesuffix("-cpu")] = library_version(name)  # the same on a Mac
     return dict(sorted(found.items()))
 
 

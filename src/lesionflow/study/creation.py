@@ -11,6 +11,7 @@ TEMPLATES = Path(__file__).parent / "templates"
 FILES = {
     ".dvc/.gitignore": "dvc-gitignore",
     ".dvc/config": "dvc-config",
+    ".dvcignore": "dvcignore",
     ".gitignore": "gitignore",
     "cohort/README.md": "cohort.md",
     "data/README.md": "data.md",
@@ -28,7 +29,9 @@ def create_study(root: Path) -> Layout:
     if not shutil.which("git"):
         raise UserError("A study needs git, which is not on the PATH. Install git.")
     layout = Layout(root)
-    taken = [name for name in (*FILES, ".dvc") if (root / name).exists() and name != ".gitignore"]
+    taken = [
+        name for name in (*FILES, ".dvc") if (root / name).exists() and not name.endswith("ignore")
+    ]
     if taken or root.is_file():
         what = f"already has {taken[-1]}" if taken else "is a file"
         raise UserError(f"{root} {what}. Choose a new folder for the study.")

@@ -11,7 +11,7 @@ from lesionflow.datasets.files import Files
 from lesionflow.datasets.listing import Entry
 from lesionflow.datasets.outlines import MaskFile
 from lesionflow.datasets.prepare import Prepared
-from lesionflow.datasets.reading import Loaded, load_entry
+from lesionflow.datasets.reading import Loaded, load_entries, load_entry
 from lesionflow.digests import digest
 from lesionflow.errors import UserError
 from lesionflow.hardware import in_threads
@@ -39,7 +39,9 @@ def _restored(entry: Entry, state: State) -> Loaded:
     )
 
 
-def remembered_entries(entries: list[Entry], files: Files, cache: Cache) -> Iterator[Loaded]:
+def remembered_entries(entries: list[Entry], files: Files, cache: Cache | None) -> Iterator[Loaded]:
+    if cache is None:
+        return load_entries(entries, files)
     store = cache.for_code(__name__)
 
     def load(entry: Entry) -> Loaded:
@@ -48,7 +50,8 @@ def remembered_entries(entries: list[Entry], files: Files, cache: Cache) -> Iter
             contents = {name: files.read(name) for name in (entry.file, *masks)}
         except UserError:
             return load_entry(entry, files.read)
-        if state := store.get(key := digest(repr(entry), *contents.values())):
+        read = entry.outlines, entry.spacing, entry.spacing_frame, entry.label == "normal"
+        if state := store.get(key := digest(repr(read), *contents.values())):
             return _restored(entry, state)
         loaded = load_entry(entry, contents.__getitem__)
         if loaded.scan and loaded.scan.pixels.size <= _MOST_PIXELS:

@@ -13,19 +13,7 @@ from lesionflow.errors import UserError
 from lesionflow.methods.steps import Extractor, Inputs
 from lesionflow.study.cache import Cache
 
-_BATCH_ROWS, _BATCH_BYTES = 64, 2**28
-
-
-def _batches(samples: Iterable[Inputs]) -> Iterator[list[Inputs]]:
-    batch: list[Inputs] = []
-    size = 0
-    for inputs in samples:
-        batch.append(inputs)
-        size += sum(array.nbytes for array in inputs)
-        if len(batch) == _BATCH_ROWS or size > _BATCH_BYTES:
-            yield batch
-            batch, size = [], 0
-    yield batch
+_BATCH_BYTES = 2**28
 
 
 class Extraction:
@@ -59,4 +47,5 @@ class Extraction:
         return [found[key] for key in keys]
 
     def rows(self, samples: Iterable[Inputs]) -> Iterator[Floats]:
-        return (row for batch in _batches(samples) for row in self.features(batch))
+        batches = hardware.in_batches(samples, lambda own: sum(a.nbytes for a in own), _BATCH_BYTES)
+        return (row for batch in batches for row in self.features(batch))

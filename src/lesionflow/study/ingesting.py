@@ -1,6 +1,5 @@
 """Packing a source's images and outlines, with a manifest of them."""
 
-from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -10,7 +9,7 @@ from lesionflow.cohort.columns import KEPT
 from lesionflow.datasets.files import Files
 from lesionflow.datasets.listing import Dataset, Notice
 from lesionflow.datasets.readers import reader_named
-from lesionflow.datasets.reading import Loaded, list_source, load_entries
+from lesionflow.datasets.reading import Loaded, list_source
 from lesionflow.datasets.source import Source
 from lesionflow.hardware import libraries_on_one_thread
 from lesionflow.study.cache import Cache
@@ -50,8 +49,7 @@ def ingest_source(
     rows = []
     with Files(data) as files, PackWriter(out / PIXELS) as pack:
         listing = list_source(Dataset(files, source, table))
-        load = partial(remembered_entries, cache=cache) if cache else load_entries
-        loads = load(listing.entries, files)
+        loads = remembered_entries(listing.entries, files, cache)
         for loaded in progress.track(loads, len(listing.entries), "Reading images"):
             rows.append(_manifest_row(loaded))
             if loaded.scan:

@@ -13,17 +13,17 @@ import pandas as pd
 
 from lesionflow import cluster, hardware, progress
 from lesionflow.arrays import State, Tensor
-from lesionflow.inference.bundle import LEAST_CONFIDENCE, SEGMENTER, asset_path
 from lesionflow.methods.data import Batch, Scan, Training
 from lesionflow.methods.journal import Curves
 from lesionflow.methods.states import nest
 from lesionflow.methods.steps import Segmenter, unencoded
 from lesionflow.methods.windows import Candidate, Lesson
-from lesionflow.study.cache import Cache, write_state
+from lesionflow.study.cache import Cache
 from lesionflow.study.extraction import Extraction
 from lesionflow.study.fitting import Report, each_fold, resumable
 from lesionflow.study.insights import write_curves
 from lesionflow.study.layout import RecipePaths
+from lesionflow.study.model_files import LEAST_CONFIDENCE, SEGMENTER, asset_path, write_state
 from lesionflow.study.packs import Packs
 from lesionflow.study.samples import FINAL, scan_of, source_packs
 from lesionflow.study.tensors import read_tensors, stored_rows, write_rows

@@ -6,6 +6,7 @@ study's present params, and of any files outside DVC's view that it reads.
 
 import contextlib
 import json
+import os
 from pathlib import Path
 
 from lesionflow.datasets.files import walk
@@ -32,22 +33,23 @@ def _content(path: Path) -> str:
         return "unreadable"
 
 
-def _status(path: Path) -> tuple[int, ...]:
-    with contextlib.suppress(OSError):
-        found = path.stat()
-        return found.st_size, found.st_mtime_ns, found.st_ctime_ns, found.st_ino
-    return ()
+def _status(path: str) -> tuple[int, ...]:
+    try:
+        found = os.stat(path)  # noqa: PTH116
+    except OSError:
+        return ()
+    return found.st_size, found.st_mtime_ns, found.st_ctime_ns, found.st_ino
 
 
 def _fingerprint(path: Path, memo: Path) -> str:
     """A hash of a file's or folder's content. Only files touched since last time are read."""
-    files = dict(walk(path)) if path.is_dir() else {"": path}
+    files = dict(walk(path)) if path.is_dir() else {"": str(path)}
     known = {}
     with contextlib.suppress(OSError, ValueError):
         known = json.loads(memo.read_bytes())
     keys = {name: f"{name}{_status(file)}" for name, file in files.items()}
     if new := [name for name in files if keys[name] not in known]:
-        contents = in_threads(_content, (files[name] for name in new))
+        contents = in_threads(_content, (Path(files[name]) for name in new))
         known |= {keys[name]: content for name, content in zip(new, contents, strict=True)}
         write_json(memo, {key: known[key] for key in keys.values()})
     return digest({name: known[key] for name, key in keys.items()})

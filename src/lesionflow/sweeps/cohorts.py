@@ -6,6 +6,7 @@ import pandas as pd
 
 from lesionflow.cohort.ledger import Group, Ledger
 from lesionflow.cohort.settings import Merge
+from lesionflow.datasets.labels import worst
 from lesionflow.study.cache import Cache
 from lesionflow.study.frames import read_frame, write_frame
 from lesionflow.study.ingested import Ingested
@@ -38,9 +39,9 @@ def dealt(cases: pd.DataFrame, labels: pd.DataFrame, folds: int, repeat: int) ->
     """With dev's groups in new folds, stratified as the study's are."""
     dev = cases[cases["split"] == "dev"]
     dev = dev.assign(label=dev["case_id"].map(labels.set_index("case_id")["label"]).fillna(""))
-    strata = dev.groupby("group")[["source", "label"]].max()
     groups = [
-        Group(name, (source, label), frozenset()) for name, source, label in strata.itertuples()
+        Group(str(name), (own["source"].max(), worst(filter(None, own["label"]))), frozenset())
+        for name, own in dev.groupby("group")
     ]
     shares = dict.fromkeys(map(str, range(folds)), 1 / folds)
     sides = Ledger().assign(f"repeat {repeat}", groups, shares, {})

@@ -7,12 +7,10 @@ from lesionflow.datasets import naming
 from lesionflow.datasets.annotations import read_annotations
 from lesionflow.datasets.facts import side_of
 from lesionflow.datasets.files import Files
-from lesionflow.datasets.labels import SEVERITY, standard_label, worst
+from lesionflow.datasets.labels import SEVERITY, SIDES, standard_label, worst
 from lesionflow.datasets.listing import Dataset, Entry, Listing, Notice, Reader
 from lesionflow.datasets.outlines import MaskFile
 from lesionflow.errors import UserError
-
-SPLIT_FOLDERS = ("train", "training", "trainval", "val", "valid", "validation", "test", "testing")
 
 
 def _entry(name: str, own_labels: Mapping[str, str], *, guess: bool) -> Entry:
@@ -20,7 +18,7 @@ def _entry(name: str, own_labels: Mapping[str, str], *, guess: bool) -> Entry:
     entry, parts = Entry(name), []
     for folder in naming.folders(name):
         word = naming.without_role(folder)
-        if word in SPLIT_FOLDERS:
+        if word in SIDES:
             entry.kept["official_split"] = word
         elif word and not side_of(word):
             parts.append((word, folder))

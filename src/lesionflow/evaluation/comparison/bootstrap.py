@@ -8,7 +8,7 @@ from lesionflow.arrays import Floats
 from lesionflow.evaluation.comparison.delong import ROUNDING, groups_per_class
 from lesionflow.evaluation.comparison.result import ALPHA, Difference
 from lesionflow.evaluation.intervals import Estimate, resampled
-from lesionflow.evaluation.metrics import Outcomes, metrics
+from lesionflow.evaluation.metrics import Outcomes, auc, brier, macro
 
 _METHOD = "paired bootstrap"
 
@@ -18,8 +18,7 @@ class PairedBootstrap:
 
     def __init__(self, entries: Sequence[Outcomes], resamples: int, seed: int) -> None:
         def scored(weights: Floats) -> Floats:
-            each = [metrics(own, weights) for own in entries]
-            return np.array([[own["auc"], own["brier"]] for own in each])
+            return np.array([[macro(one, own, weights) for one in (auc, brier)] for own in entries])
 
         member = np.unique(entries[0].groups, return_inverse=True)[1]
         drawn = resampled(member, resamples, np.random.default_rng(seed))

@@ -25,7 +25,7 @@ from lesionflow.evaluation.comparison.result import (
     SliceComparison,
 )
 from lesionflow.evaluation.intervals import estimate
-from lesionflow.evaluation.metrics import Outcomes, metrics
+from lesionflow.evaluation.metrics import Outcomes, auc, macro
 
 _FEW_GROUPS = 10
 _OTHER_FOLDS = "an entry was trained on other folds than the study's"
@@ -68,7 +68,7 @@ def _over_cases(outcomes: Sequence[Outcomes], resamples: int, seed: int) -> Fami
 def _fold_areas(outcomes: Sequence[Outcomes], cases: pd.DataFrame) -> Floats:
     """Each entry's AUC in each fold that has every class."""
     weights = pd.get_dummies(cases["fold"]).to_numpy(float).T
-    areas = np.array([metrics(own, weights)["auc"] for own in outcomes])
+    areas = np.array([macro(auc, own, weights) for own in outcomes])
     return areas[:, ~np.isnan(areas[0])]
 
 

@@ -14,19 +14,11 @@ from lesionflow.evaluation.comparison.friedman import friedman
 from lesionflow.evaluation.comparison.holm import holm
 from lesionflow.evaluation.comparison.result import Difference, Ranking
 from lesionflow.evaluation.intervals import Estimate, intervals
-from lesionflow.evaluation.metrics import Outcomes, auc, metrics
+from lesionflow.evaluation.metrics import Outcomes, auc, macro, metrics
 from lesionflow.evaluation.slices import classes_of, outcomes_of
 
 _RESAMPLES = 2000
 _MEANS = ("accuracy", "sensitivity", "specificity", "brier")
-
-
-def _area(outcomes: Outcomes, weights: Floats) -> Floats:
-    each = (
-        auc(outcomes.labels == own, outcomes.probabilities[:, own], weights)
-        for own in outcomes.positives()
-    )
-    return np.asarray(np.mean(list(each), 0))
 
 
 def outcomes_in(rows: pd.DataFrame) -> Outcomes:
@@ -58,7 +50,7 @@ class Tried:
         """For each fold of each repeat. Seeds are averaged, since they bring no new cases."""
 
         def by_fold(rows: pd.DataFrame) -> Floats:
-            return _area(outcomes_in(rows), pd.get_dummies(rows["fold"]).to_numpy(float).T)
+            return macro(auc, outcomes_in(rows), pd.get_dummies(rows["fold"]).to_numpy(float).T)
 
         areas = np.concatenate([np.mean([*map(by_fold, seeds)], 0) for seeds in self.tables])
         return np.asarray(areas[~np.isnan(areas)])
@@ -99,7 +91,7 @@ def score(cell: Tried) -> CellScore:
     means = figures.reindex(columns=_MEANS).mean()
 
     def mean_area(weights: Floats) -> dict[str, Floats]:
-        return {"auc": np.mean([_area(own, weights) for own in each], 0)}
+        return {"auc": np.mean([macro(auc, own, weights) for own in each], 0)}
 
     return CellScore(
         **{key: getattr(cell, key) for key in ("number", "recipe", "track", "levels")},

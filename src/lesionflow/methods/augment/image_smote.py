@@ -11,7 +11,7 @@ from lesionflow.hardware import in_threads
 from lesionflow.methods.augment._planning import generator, in_turn
 from lesionflow.methods.data import Pool, Scan, Synthetic
 from lesionflow.methods.steps import Augmentation
-from lesionflow.methods.transforms.crop import resized
+from lesionflow.methods.windows import resized
 
 _COMPARED_AT = 64
 

@@ -14,11 +14,24 @@ CONTRAST = ("surround", "margin", "heterogeneity", "posterior", "echogenicity")
 _ACROSS = 96
 
 
+def _area(contour: Tensor) -> float:
+    return cv2.contourArea(contour) + len(contour) / 2
+
+
+def _largest_part(region: Mask) -> Mask:
+    contours, _ = cv2.findContours(region.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
+    if len(contours) < 2:
+        return region
+    blank = np.zeros(region.shape, np.uint8)
+    return region & (cv2.drawContours(blank, [max(contours, key=_area)], -1, 1, cv2.FILLED) > 0)
+
+
 def window(pixels: Grey, region: Mask, aspect: float) -> tuple[Tensor, Tensor, Tensor]:
     """The lesion with its surroundings, at the standard size, in square pixels.
 
     Returns the grey values, the contour of the region's largest part, and that part filled.
     """
+    region = _largest_part(region)
     left, top, width, height = cv2.boundingRect(region.view(np.uint8))
     reach = max(width, height) // 2 + 1
     box = np.s_[
@@ -31,7 +44,7 @@ def window(pixels: Grey, region: Mask, aspect: float) -> tuple[Tensor, Tensor, T
     cover = cv2.resize(region[box].astype(np.float32), size, interpolation=how)
     inside = (cover >= cover.max() / 2).astype(np.uint8)
     contours, _ = cv2.findContours(inside, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
-    contour = max(contours, key=lambda line: cv2.contourArea(line) + len(line) / 2)
+    contour = max(contours, key=_area)
     filled = cv2.drawContours(np.zeros_like(inside), [contour], -1, 1, cv2.FILLED)
     return cv2.resize(pixels[box], size, interpolation=how).astype(np.float32), contour, filled
 

@@ -5,7 +5,7 @@ from pydantic import Field
 
 from lesionflow.arrays import Floats
 from lesionflow.methods.steps import Filter
-from lesionflow.methods.transforms.crop import resized
+from lesionflow.methods.windows import resized
 
 
 class Resize(Filter):

@@ -9,7 +9,8 @@ from pydantic import Field
 from lesionflow.arrays import Floats
 from lesionflow.errors import UserError
 from lesionflow.methods.steps import Filter
-from lesionflow.methods.transforms.crop import resized
+from lesionflow.methods.wavelets.denoising import hard_threshold
+from lesionflow.methods.windows import resized
 
 
 class WaveletBands(Filter):
@@ -48,8 +49,6 @@ class WaveletBands(Filter):
 
     def kept(self, band: Floats) -> Floats:
         """What survives of a detail band."""
-        from lesionflow.methods.wavelets.bandelet import hard_threshold
-
         return hard_threshold(band, self.threshold)
 
 

@@ -15,8 +15,7 @@ from lesionflow.methods.masks import _scanners
 from lesionflow.methods.models import _network as shared
 from lesionflow.methods.states import part
 from lesionflow.methods.steps import Encode, Segmenter
-from lesionflow.methods.transforms.crop import resized
-from lesionflow.methods.windows import Candidate, Lesson, Window
+from lesionflow.methods.windows import Candidate, Lesson, Window, resized
 
 _MAP = 64  # pixels a side
 _ENOUGH_NORMALS = 20

@@ -13,6 +13,7 @@ import numpy as np
 
 from lesionflow.arrays import Floats, Ints, State
 from lesionflow.methods.data import Training
+from lesionflow.methods.models._lightgbm import lightgbm_settings
 
 
 class Learner(NamedTuple):
@@ -24,11 +25,6 @@ class Learner(NamedTuple):
 
 def _stored(content: bytes) -> State:
     return {"model": np.frombuffer(content, np.uint8)}
-
-
-def lightgbm_settings(classes: int) -> dict[str, object]:
-    task = {"objective": "multiclass", "num_class": classes} if classes > 2 else {}
-    return {"objective": "binary", "num_threads": 1, "force_col_wise": True, "verbose": -1, **task}
 
 
 def _fit_lightgbm(training: Training, trees: int | None, seed: int) -> State:

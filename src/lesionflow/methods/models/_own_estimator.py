@@ -9,6 +9,7 @@ import numpy as np
 from lesionflow.arrays import Floats, State
 from lesionflow.errors import UserError
 from lesionflow.methods.data import Batch, Training
+from lesionflow.methods.models._logits import per_class
 from lesionflow.methods.models._own_file import Live
 from lesionflow.methods.steps import Scorer
 
@@ -25,7 +26,7 @@ def _scores(estimator: Any, batch: Batch) -> Floats:
     if hasattr(estimator, "predict_proba"):
         return np.asarray(np.log(estimator.predict_proba(_features(batch)).clip(1e-6)), float)
     margins: Floats = estimator.decision_function(_features(batch))
-    return np.outer(margins, [-0.5, 0.5]) if margins.ndim == 1 else margins
+    return per_class(margins) if margins.ndim == 1 else margins
 
 
 def fit(estimator: Any, training: Training, seed: int) -> State:

@@ -13,6 +13,7 @@ from lesionflow.arrays import Floats, State, Tensor
 from lesionflow.errors import UserError
 from lesionflow.methods.data import Batch, Training
 from lesionflow.methods.features import _openvino
+from lesionflow.methods.models._logits import per_class
 from lesionflow.methods.models._network import Parts
 from lesionflow.methods.models._own_file import Live
 from lesionflow.methods.scaling import fit_scaling, scaled
@@ -29,13 +30,16 @@ def _wanted(module: Any, batch: Batch) -> list[int]:
     """For each argument of `forward`, its view's place among the sorted views, or `_FEATURES`."""
     views, wanted = sorted(batch.views), []
     for name, argument in inspect.signature(module.forward).parameters.items():
+        optional = (
+            argument.default is not argument.empty or argument.kind >= argument.VAR_POSITIONAL
+        )
         if name in views:
             wanted.append(views.index(name))
         elif batch.blocks and (name == "features" or not (views or wanted)):
             wanted.append(_FEATURES)
-        elif len(views) == 1 and 0 not in wanted:
+        elif len(views) == 1 and 0 not in wanted and not (wanted and optional):
             wanted.append(0)
-        elif argument.default is not argument.empty or argument.kind >= argument.VAR_POSITIONAL:
+        elif optional:
             break
         else:
             offered = ", ".join([*views, *["features"] * bool(batch.blocks)])
@@ -55,7 +59,7 @@ def _inputs(state: State, batch: Batch) -> Sequence[Tensor]:
 
 def _logits(outputs: Floats) -> Floats:
     """One output stands for the second of two classes."""
-    return np.outer(outputs, [-0.5, 0.5]) if outputs.shape[1] == 1 else outputs.astype(float)
+    return per_class(outputs) if outputs.shape[1] == 1 else outputs.astype(float)
 
 
 def fit(step: "Own", module: Any, training: Training, rebalance: Rebalance, seed: int) -> State:

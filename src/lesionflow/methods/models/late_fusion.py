@@ -1,24 +1,15 @@
 """One linear model per family of features, with fixed votes."""
 
-from typing import Any
-
 import numpy as np
 from pydantic import Field, PositiveFloat
 
 from lesionflow.arrays import Floats, State
 from lesionflow.errors import UserError, suggest
 from lesionflow.methods.data import Batch, Training
+from lesionflow.methods.models._logits import logistic_weights
 from lesionflow.methods.scaling import fit_scaling, scaled
 from lesionflow.methods.states import nest, part
 from lesionflow.methods.steps import Model
-
-
-def logistic_weights(model: Any) -> tuple[Floats, Floats]:
-    """A fitted regression's weights and bias, with a row for each class even when there are two."""
-    weights, bias = model.coef_, model.intercept_
-    if len(weights) == 1:
-        return np.vstack([-weights, weights]) / 2, np.hstack([-bias, bias]) / 2
-    return weights, bias
 
 
 class LateFusion(Model):

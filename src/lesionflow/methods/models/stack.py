@@ -9,7 +9,7 @@ from pydantic import Field
 from lesionflow.arrays import Floats, State
 from lesionflow.methods.data import Batch, Training
 from lesionflow.methods.models._learners import LEARNERS
-from lesionflow.methods.models.late_fusion import logistic_weights
+from lesionflow.methods.models._logits import logistic_weights
 from lesionflow.methods.states import nest, part
 from lesionflow.methods.steps import Rebalance, Scorer, SplittingModel
 

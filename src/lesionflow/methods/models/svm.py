@@ -5,6 +5,7 @@ from pydantic import Field
 
 from lesionflow.arrays import Floats, State
 from lesionflow.methods.data import Batch, Training
+from lesionflow.methods.models._logits import per_class
 from lesionflow.methods.scaling import fit_scaling, scaled
 from lesionflow.methods.steps import Model
 
@@ -35,8 +36,7 @@ class Svm(Model):
             weights[label, machine.support_] = machine.dual_coef_[0]
             bias[label] = machine.intercept_[0]
         if count == 2:
-            halves = np.array([-0.5, 0.5])
-            weights, bias = np.outer(halves, weights[1]), halves * bias[1]
+            weights[:], bias[:] = per_class(weights[1]).T, per_class(bias[1:])[0]
         used = weights.any(0)
         kernel = {"vectors": inputs[used], "gamma": np.array([gamma])}
         return {**scaling, **kernel, "weights": weights.compress(used, axis=1), "bias": bias}

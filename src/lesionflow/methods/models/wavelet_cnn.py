@@ -8,20 +8,16 @@ from pydantic import AfterValidator, Field
 
 from lesionflow.arrays import Tensor
 from lesionflow.methods.models import _network as shared
-from lesionflow.methods.wavelets.denoising import orthogonal
+from lesionflow.methods.wavelets.denoising import checked_pooling
 
 if TYPE_CHECKING:
     from lesionflow.methods.networks.training import Plan
 
 
-def _checked(pooling: str) -> str:
-    return orthogonal(pooling, also=("average", "max"))
-
-
 class WaveletCnn(shared.ImageNetwork):
     """Blocks of convolution, batch norm, ReLU and pooling over one view, trained from scratch."""
 
-    pooling: Annotated[str, AfterValidator(_checked)] = Field(
+    pooling: Annotated[str, AfterValidator(checked_pooling)] = Field(
         "sym2", description="average, max, or the wavelet whose LL band is kept"
     )
     blocks: Literal[3, 4] = Field(3, description="Blocks, each twice as wide as the last")

@@ -44,6 +44,8 @@ def split_frozen(network: nn.Module) -> tuple[nn.Module | None, nn.Module]:
     except (ValueError, TypeError, RuntimeError):  # its path depends on its input's values
         return None, network
     first = next(position for position, node in enumerate(nodes) if _varies(network, node))
+    if not any(node.op == "call_module" for node in nodes[:first]):  # not worth the memory
+        return None, network
     # The cut goes at the last place where a single value carries everything, as between blocks.
     for cut in range(first, 1, -1):
         before = set(nodes[:cut])

@@ -11,18 +11,13 @@ from torch import nn
 
 from lesionflow.arrays import Floats
 from lesionflow.methods.networks.wavelet_pool import lowpass, separable
-from lesionflow.methods.wavelets.denoising import orthogonal
+from lesionflow.methods.wavelets.denoising import checked_pooling
 
 HIDDEN = 128
 DROPOUT = 0.5
 
 COMPILED_THREADS = 2
 """The compiled loops use one thread, so torch's layers take over where they have more than this."""
-
-
-def checked_pooling(pooling: str) -> str:
-    """Returns the name if it is 'average', 'max' or an orthogonal wavelet's."""
-    return orthogonal(pooling, also=("average", "max"))
 
 
 class Block(nn.Module):

@@ -48,7 +48,7 @@ class _Sums(NamedTuple):
     sure: Floats
     lost: Floats
     """Those whose lesion was not located, and so could be in any patch."""
-    located: int
+    lost_images: int
 
 
 def _sums(block: Floats, wanted: Mask, rows: Ints) -> _Sums:
@@ -67,7 +67,7 @@ def _sums(block: Floats, wanted: Mask, rows: Ints) -> _Sums:
         for kind in np.unique(lost):
             own = (design[lost == kind] if lost.any() else design).reshape(-1, len(centre))
             sums[int(kind)] += own.T @ own
-        count += int(located.sum())
+        count += int(lost.sum())
     for own in sums:  # back to sums about zero, so that lots can be added
         own += np.outer(centre, own[0])
         own += np.outer(own[:, 0], centre)
@@ -82,7 +82,7 @@ def _moments(name: str, wanted: Mask, training: Training) -> tuple[Floats, Float
     alone = [work.pop((name, -1))()] if (name, -1) in work else []
     found = [*alone, *training.shared.results(work)]
     # A lost lesion teaches nothing, unless most are: then every patch takes its image's label.
-    mostly_lost = 2 * sum(own.located for own in found) <= len(wanted)
+    mostly_lost = 2 * sum(own.lost_images for own in found) >= wanted.any(1).sum()
     sums = np.zeros_like(found[0].sure)
     for own in found:
         sums += own.sure + own.lost if mostly_lost else own.sure

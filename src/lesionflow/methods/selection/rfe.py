@@ -5,7 +5,7 @@ from pydantic import Field
 
 from lesionflow.arrays import State
 from lesionflow.methods.data import Blocks, Training
-from lesionflow.methods.models._learners import lightgbm_settings
+from lesionflow.methods.models._lightgbm import lightgbm_settings
 from lesionflow.methods.selection._subset import Subset, by_block
 
 

@@ -1,18 +1,11 @@
 """A window around the region."""
 
-import numpy as np
-from PIL import Image
 from pydantic import Field
 
 from lesionflow.arrays import Tensor
 from lesionflow.methods.data import Scan
 from lesionflow.methods.steps import Transform
-from lesionflow.methods.windows import Window
-
-
-def resized(pixels: Tensor, rows: int, columns: int) -> Tensor:
-    """Pillow filters before it shrinks, so speckle does not alias. Takes uint8 or float32."""
-    return np.asarray(Image.fromarray(pixels).resize((columns, rows), Image.Resampling.BICUBIC))
+from lesionflow.methods.windows import Window, resized
 
 
 class Crop(Transform):

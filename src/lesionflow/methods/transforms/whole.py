@@ -6,8 +6,7 @@ from pydantic import Field
 from lesionflow.arrays import Tensor
 from lesionflow.methods.data import Scan
 from lesionflow.methods.steps import Transform
-from lesionflow.methods.transforms.crop import resized
-from lesionflow.methods.windows import Window
+from lesionflow.methods.windows import Window, resized
 
 
 class Whole(Transform):

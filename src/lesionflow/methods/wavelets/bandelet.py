@@ -26,13 +26,12 @@ import pywt
 from lesionflow.arrays import Floats, Ints, Tensor
 from lesionflow.errors import UserError
 from lesionflow.methods.wavelets._bandelet_kernels import direction_costs, plain_costs
+from lesionflow.methods.wavelets.denoising import TIE, hard_threshold, orthogonal
 
 LAMBDA = 3 / 28
 COEFFICIENT_BITS = 7
 NO_DIRECTION = -1
 SIDES = (2, 4, 8, 16, 32)
-TIE = 1e-9
-"""Values this close, relative to T or T², are equal, so that rounding never picks the geometry."""
 
 MODE = "periodization"
 """The only boundary rule under which the wavelet transform is orthogonal."""
@@ -215,20 +214,12 @@ def orders(side: int) -> Ints:
     return found
 
 
-def hard_threshold(values: Floats, threshold: float) -> Floats:
-    """Keep what is larger in magnitude than `threshold`."""
-    return np.where(np.abs(values) > threshold * (1 + TIE), values, 0.0)
-
-
 @functools.cache
 def orthogonal_wavelet(name: str) -> pywt.Wavelet:
-    # PyWavelets calls dmey orthogonal too, but it is a truncation that does not invert exactly.
-    if not any(name in pywt.wavelist(family) for family in ("haar", "db", "sym", "coif")):
-        raise UserError(
-            f"Expected an orthogonal wavelet, but found '{name}'. "
-            "Choose haar, db1 to db38, sym2 to sym20 or coif1 to coif17."
-        )
-    return pywt.Wavelet(name)
+    try:
+        return pywt.Wavelet(orthogonal(name))
+    except ValueError as error:
+        raise UserError(str(error)) from error
 
 
 def _best_directions(

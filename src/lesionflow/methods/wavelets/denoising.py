@@ -19,6 +19,9 @@ Estimate = Literal["mad", "blocks"]
 NORMAL_MAD = 0.6744897501960817
 """The median of |x| for a standard normal x."""
 
+TIE = 1e-9
+"""Values this close, relative to T or T², are equal, so that rounding never decides."""
+
 FLAT_SIDE = 5
 BLOCK_SIDE = 8
 SEARCH_RADIUS = 4
@@ -34,6 +37,16 @@ def orthogonal(wavelet: str, *, also: tuple[str, ...] = ()) -> str:
     if wavelet not in names:
         raise ValueError(f"'{wavelet}' is not an orthogonal wavelet. {suggest(wavelet, names)}")
     return wavelet
+
+
+def hard_threshold(values: Floats, threshold: float) -> Floats:
+    """Keep what is larger in magnitude than `threshold`."""
+    return np.where(np.abs(values) > threshold * (1 + TIE), values, 0.0)
+
+
+def checked_pooling(pooling: str) -> str:
+    """Returns the name if it is 'average', 'max' or an orthogonal wavelet's."""
+    return orthogonal(pooling, also=("average", "max"))
 
 
 def _flat(image: Floats) -> Mask:

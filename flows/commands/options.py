@@ -6,9 +6,9 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from .. import cluster, hardware
-from ..errors import UserError
-from ..study.layout import Layout
+from ... import cluster, hardware
+from ...errors import UserError
+from ...study.layout import Layout
 
 _study = Path()
 
@@ -24,6 +24,13 @@ def study() -> Path:
 
 def layout() -> Layout:
     return Layout.of_study(_study)
+
+
+def _recipe_names() -> list[str]:
+    """For the shell to complete: the built-in ones, and those that the study has trained."""
+    from ...study.recipe import built_in_recipes
+
+    return sorted({*built_in_recipes(), *(own.name for own in Layout(_study).recipes.glob("*/"))})
 
 
 # -C is accepted before and after the command's name. Other paths stay relative to the shell.
@@ -51,7 +58,13 @@ Labels = Annotated[
     list[str] | None, Option(metavar="TEXT=LABEL", help="What a label means, as in 1=malignant.")
 ]
 Sets = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a param.")]
-Recipes = Annotated[list[str] | None, Argument(metavar="[RECIPE]...")]
+Recipes = Annotated[
+    list[str] | None,
+    Argument(metavar="RECIPE", help="By default, the study's.", autocompletion=_recipe_names),
+]
+Recipe = Annotated[
+    str | None, Option(help="By default, the best suited.", autocompletion=_recipe_names)
+]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler to work on.")]
 Device = Annotated[str | None, Option(help="auto, cpu, cuda or mps.")]
 Jobs = Annotated[int | None, Option(min=1, help="Workers; by default one a core.")]

@@ -1,17 +1,15 @@
-"""The commands that run a study unattended: retraining, serving, exporting and cleaning."""
+"""Running a study unattended."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
-from typer import Argument, Option
+from typer import Option
 
-from ..errors import UserError
-from . import options, printing
+from .. import printing
+from . import options
 from .options import Device, Folder, Jobs, Json, Recipes, Scheduler
 
 commands = typer.Typer()
-Recipe = Annotated[str | None, Option(help="By default the champion's, or as for `predict`.")]
 
 
 @commands.command()
@@ -23,8 +21,8 @@ def retrain(
     as_json: Json = False,
     folder: Folder = None,
 ) -> None:
-    """Rerun what is stale, and promote the new model if it passes the gate."""
-    from . import retraining
+    """Run, and promote the new model if it passes the gate."""
+    from .. import retraining
 
     options.use(device, jobs, scheduler)
     decisions = retraining.retrain(options.layout(), recipes or [])
@@ -49,7 +47,7 @@ def schedule(
     folder: Folder = None,
 ) -> None:
     """Run `retrain` on a cron, as a Prefect deployment, until Ctrl-C."""
-    from . import scheduling
+    from .. import scheduling
 
     options.use(device, jobs, scheduler)
     scheduling.schedule(options.layout(), recipes or [], cron, timezone, port)
@@ -63,54 +61,12 @@ def rollback(
     folder: Folder = None,
 ) -> None:
     """Make the previous champion, or any version, the champion."""
-    from .champions import roll_back
+    from ..champions import roll_back
 
     version = roll_back(options.layout(), recipe, to)
     if as_json:
         return printing.show_json({"recipe": version.name, "champion": int(version.version)})
     printing.show(f"Version {version.version} of {version.name} is the champion.")
-
-
-@commands.command()
-def serve(
-    recipe: Recipe = None,
-    model: Annotated[Path | None, Option(help="A bundle's folder; needs no study.")] = None,
-    host: Annotated[str, Option(help="Any but loopback needs LESIONFLOW_TOKEN.")] = "127.0.0.1",
-    port: Annotated[int, Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
-    jobs: Jobs = None,
-    folder: Folder = None,
-) -> None:
-    """Serve predictions, and a page for them, until Ctrl-C. It follows the champion."""
-    from . import serving
-
-    if model and recipe:
-        raise UserError("--model and --recipe both choose the model. Give one.")
-    options.use(None, jobs, None)
-    serving.serve(options.study(), model, recipe, host, port)
-
-
-@commands.command()
-def export(
-    out: Annotated[Path, Argument(metavar="DIR", help="A new folder.")],
-    recipe: Recipe = None,
-    version: Annotated[int | None, Option(min=1, help="A version in the registry.")] = None,
-    as_json: Json = False,
-    folder: Folder = None,
-) -> None:
-    """Write a bundle that predicts offline, without the study."""
-    from ..inference.bundle import Bundle
-    from .champions import chosen_bundle
-
-    if out.exists() and not (out.is_dir() and not any(out.iterdir())):
-        raise UserError(f"{out} exists, and is never overwritten. Choose a new folder.")
-    source, about = chosen_bundle(options.layout(), recipe, version)
-    (bundle := Bundle.read(source)).copy_to(out)
-    if as_json:
-        return printing.show_json({"bundle": str(out), "recipe": bundle.card.name, "which": about})
-    printing.show(
-        f"Exported {bundle.card.name}, {about}.",
-        f"To use it: lesionflow predict IMAGE --model {out}",
-    )
 
 
 @commands.command()
@@ -121,7 +77,7 @@ def clean(
     folder: Folder = None,
 ) -> None:
     """Free old caches. Sources, frozen results and registered models keep all that they need."""
-    from . import cleaning
+    from .. import cleaning
 
     freed = cleaning.clean(options.layout(), keep, dry_run=dry_run)
     if as_json:

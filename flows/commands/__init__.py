@@ -1,0 +1,1 @@
+"""The commands' arguments. Each imports its work when it is called, so the rest start quickly."""
