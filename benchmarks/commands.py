@@ -119,6 +119,7 @@ def without_data(scratch: Path) -> None:
 
 def automatic(root: Path, inputs: Inputs) -> None:
     """Orchestration is all but the stages' own work, plus each import during that work."""
+    shutil.copytree(inputs.new, inputs.source, dirs_exist_ok=True)
     timed = new_study(root, inputs)
     cold = timed("run fusion-auto, cold", "run", variables={"PYTHONPROFILEIMPORTTIME": "1"})
     _stages(cold)

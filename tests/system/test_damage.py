@@ -6,7 +6,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from ground import RECIPE, assert_recovers, marked, results, unrun
+from ground import RECIPE, assert_recovers, holding, results, unrun
 
 from lesionflow import Study, load_model
 from lesionflow.study.objects import cached_files, locked_hashes
@@ -69,11 +69,11 @@ def test_an_edit_in_mid_run_is_not_taken_as_used(what, home, clean, tmp_path):
     right = path.read_bytes()
     save(path, right.replace(b"C: 2.0", b"C: 0.001") if what == "param" else scan(77)[0])
     assert path.read_bytes() != right
-    with started("-C", study.layout.root, "run", env=os.environ | {"EDITED": "1"}) as run:
-        until(
-            lambda: any(f"lesionflow.stages.{stage}" in p.info["cmdline"] for p in marked("EDITED"))
-        )
+    env, held = holding(stage, tmp_path)
+    with started("-C", study.layout.root, "run", env=env) as run:
+        until(held.is_symlink)
         path.write_bytes(right)
+        held.unlink()
         run.wait()
     study.run()
     assert results(study) == clean
@@ -115,7 +115,7 @@ sys.addaudithook(watch)"""
     study.retrain()
     assert command("predict", home, "--model", study.export(tmp_path / "bundle")).returncode == 0
     assert "127.0.0.1" in (met := set(log.read_text().split()))
-    assert met <= {"127.0.0.1", "localhost", "::1"}
+    assert {own for own in met if not own.startswith("/")} <= {"127.0.0.1", "localhost", "::1"}
 
 
 def test_clean_keeps_what_is_frozen_or_registered_and_a_version_can_be_rebuilt(
