@@ -1,9 +1,10 @@
 """Asking DVC what is stale, and keeping its inputs in order."""
 
+import io
 import logging
 import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import chdir, contextmanager
+from contextlib import chdir, contextmanager, redirect_stderr
 from pathlib import Path
 from typing import Any
 
@@ -163,7 +164,7 @@ class Pipeline:
         return damaged
 
     def version(self, path: Path) -> None:
-        with self._repo() as repo:
+        with self._repo() as repo, redirect_stderr(io.StringIO()):  # it draws a spinner
             repo.add(str(path), relink=False)
 
     def version_cohort_files(self) -> None:

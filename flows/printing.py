@@ -15,8 +15,8 @@ if TYPE_CHECKING:
 
 _EXAMPLES = 5
 _REMEDIES = {
-    "no label": "labels come from class folders or --table.",
-    "unknown label": "say what they mean with --label TEXT=benign, for example.",
+    "no label": "use class folders, or add it again with --table FILE.",
+    "unknown label": "add it again with their meanings, as in --label 1=malignant.",
 }
 
 
@@ -46,7 +46,7 @@ def show_survey(survey: "Survey") -> None:
     show(
         f"{survey.name}: {survey.title}, {'external' if survey.external else 'for training'}",
         f"  {counted(survey.images, 'image')}: {labels or 'none with a usable label'}",
-        f"  {survey.outlined:,} of those with an outline{patients}",
+        *([f"  {survey.outlined:,} of those with an outline{patients}"] if labels else []),
         *(f"  {caveat}" for caveat in survey.caveats),
     )
     kinds = defaultdict(list)

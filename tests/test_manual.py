@@ -43,6 +43,7 @@ def test_the_tutorial_and_then_the_python_example(tmp_path, team_prefect):
     assert "external: away *" in said["run"]
     assert said["status"] == "Everything is up to date.\n"
     assert said["predict"].count('"predicted"') == 60
+    assert "unlike the training data" not in said["predict"]
     assert "is not promoted" in said["retrain"]
     assert "Age" in (folder / "study/results/report.html").read_text()
     printed = tool(folder, "python", "-c", *blocks("python.md", "python"))

@@ -1,5 +1,6 @@
 """Making a study, and giving it data."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -24,6 +25,14 @@ from .options import (
 from .training import run
 
 commands = typer.Typer()
+
+
+def _typed(root: Path) -> str:
+    """How a command for this study starts."""
+    if (root := root.resolve()) == Path.cwd():
+        return "lesionflow"
+    near = root.relative_to(Path.cwd()) if root.is_relative_to(Path.cwd()) else root
+    return shlex.join(["lesionflow", "-C", str(near)])
 
 
 @commands.command()
@@ -54,7 +63,7 @@ def init(
     root = Study.init(options.study() / directory, sealed=sealed).layout.root
     if as_json:
         return printing.show_json({"study": str(root)})
-    printing.show(f"Made the study {root}. Give it data with `lesionflow -C DIR add PATH`.")
+    printing.show(f"Made the study {root}. Give it data with `{_typed(root)} add PATH`.")
 
 
 @commands.command()
@@ -84,6 +93,8 @@ def add(
     if as_json:
         return printing.show_json(vars(survey) | {"notices": [n._asdict() for n in survey.notices]})
     printing.show_survey(survey)
+    if survey.labels and not (dry_run or survey.external):
+        printing.show(f"Train with `{_typed(options.study())} run`.")
 
 
 @commands.command()

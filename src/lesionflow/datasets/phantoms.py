@@ -20,7 +20,8 @@ class Scanner:
     gain: float
 
 
-SCANNERS = {"site-a": Scanner(176, 1.3, 50, 0), "site-b": Scanner(208, 2.1, 42, -3)}
+SCANNERS = {"site-a": Scanner(176, 1.3, 50, 0), "site-b": Scanner(192, 1.7, 44, -3)}
+"""The second is another scanner, but not so unlike the first that `predict` would refuse it."""
 
 
 def _smooth_noise(rng: np.random.Generator, size: int, across: float, down: float) -> Floats:
