@@ -46,11 +46,11 @@ def test_a_full_disk(home, clean, tmp_path):
     def mount(options):
         return subprocess.run(["mount", "-t", "tmpfs", "-o", options, "tmpfs", tmp_path]).returncode
 
-    if mount("size=1500k"):
+    if mount("size=4000k"):
         pytest.skip("needs the right to mount a tmpfs")
     try:
         study = unrun(tmp_path / "study", home)
-        for size in (2200, 3500, 5500, 200_000):
+        for size in (4700, 6000, 7500, 200_000):
             done = command("-C", study.layout.root, "run")
             assert done.returncode
             assert "Traceback" not in done.stderr

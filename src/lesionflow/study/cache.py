@@ -4,7 +4,9 @@ Recipes share it. Deleting it changes no result.
 """
 
 import copy
-from collections.abc import Callable
+import sqlite3
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import diskcache
@@ -18,9 +20,18 @@ from lesionflow.study.model_files import to_bytes
 _LIMIT_BYTES = 20 * 2**30
 
 
+@contextmanager
+def _writing() -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.OperationalError as error:
+        raise OSError(f"Cannot write to the side cache: {error}.") from error
+
+
 class Cache:
     def __init__(self, folder: Path) -> None:
-        self._store = diskcache.Cache(folder, size_limit=_LIMIT_BYTES, sqlite_synchronous=0)
+        with _writing():
+            self._store = diskcache.Cache(folder, size_limit=_LIMIT_BYTES, sqlite_synchronous=0)
         self._scope = ""
 
     def for_code(self, module: str, *params: object) -> "Cache":
@@ -37,7 +48,8 @@ class Cache:
             return None  # cut short by a crash, so compute it again
 
     def put(self, key: object, state: State) -> None:
-        self._store.set(digest(self._scope, key), to_bytes(state))
+        with _writing():
+            self._store.set(digest(self._scope, key), to_bytes(state))
 
     def remember(self, key: object, compute: Callable[[], State]) -> State:
         state = self.get(key)

@@ -30,10 +30,15 @@ _TICKS = 1000
 
 def check_trainable(labels: Ints, folds: Ints, classes: Sequence[str], track: str) -> None:
     """Every fold's model, and its calibration, must see every class."""
+    needs = " with an outline" if track == "outlined" else ""
+    if not len(labels):
+        raise UserError(
+            f"The study has no {' or '.join(classes)} image{needs}. results/cohort.csv says why "
+            "each was left out. To give labels, `add` the source again with --table or --label."
+        )
     for position, name in enumerate(classes):
         own = folds[(labels == position) & (folds >= 0)]
         if len(np.unique(own)) < 2:
-            needs = " with an outline" if track == "outlined" else ""
             raise UserError(
                 f"Training needs '{name}' images{needs} from at least two dev groups in different "
                 f"folds, but dev has {counted(len(own), 'such image')} in "
