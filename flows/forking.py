@@ -34,7 +34,10 @@ def preload(folder: Path) -> bool:
     from multiprocessing import forkserver
 
     os.environ["PYTHONUTF8"] = "1"
-    forkserver.set_forkserver_preload(["lesionflow.stages._preloaded", __name__])
+    # Each child imports the command's own script again.
+    forkserver.set_forkserver_preload(
+        ["lesionflow.stages._preloaded", f"{__package__}.cli", __name__]
+    )
     try:
         with contextlib.chdir(folder):  # which comes first on its path
             forkserver.ensure_running()
