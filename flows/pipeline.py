@@ -20,6 +20,7 @@ from .mending import drop_cut_records, release_dvc, set_aside
 
 Stale = dict[str, list[str]]
 """Stages in order, each with its reasons."""
+
 NEVER_RUN = ["it has not run yet"]
 NOT_CACHED = "is not cached"
 _OUTPUT_STATES = {

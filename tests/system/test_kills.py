@@ -4,6 +4,7 @@ import random
 import signal
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -65,7 +66,7 @@ def test_fifty_kills_at_random_moments(home, clean, tmp_path):
     """Each run takes up what the last one left, until one finishes and the study is checked."""
     chance, kills, study = random.Random(0), 0, None
     while kills < 50 or study:
-        study = study or unrun(tmp_path / str(kills), home)
+        study = study or unrun(Path(tempfile.mkdtemp(dir=tmp_path)), home)
         run = start(study)
         with contextlib.suppress(subprocess.TimeoutExpired):
             run.wait(chance.uniform(0, 14) if kills < 50 else None)
