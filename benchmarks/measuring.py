@@ -25,7 +25,8 @@ class Measured(NamedTuple):
     output: str = ""
 
     def __str__(self) -> str:
-        return f"{self.seconds:7.2f} s {self.gigabytes:5.2f} GB"
+        memory = f" {self.gigabytes:5.2f} GB" if self.gigabytes else ""  # too brief to sample
+        return f"{self.seconds:7.3f} s{memory}"
 
 
 @contextlib.contextmanager

@@ -1,5 +1,6 @@
 """Training recipes, and studying their results."""
 
+import gc
 from pathlib import Path
 from typing import Annotated
 
@@ -77,6 +78,7 @@ def run(
 @commands.command()
 def status(as_json: Json = False, folder: Folder = None) -> None:
     """Say which stages are stale, and why."""
+    gc.disable()  # It is over in a second, most of which is imports.
     from ..status import status
 
     params, stale = status(options.layout())
